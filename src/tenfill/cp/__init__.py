@@ -1,0 +1,1 @@
+"""CP models by alternating least squares, and the start that lets them succeed on few observations."""

@@ -1,0 +1,1 @@
+"""The observation graph, whose wedges carry each mode's factor space."""

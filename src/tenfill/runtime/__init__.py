@@ -1,0 +1,1 @@
+"""Compilation, threads and progress: how the work runs, whatever it is."""
