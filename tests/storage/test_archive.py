@@ -1,0 +1,247 @@
+import datetime as dt
+import enum
+import io
+import json
+import pickle
+import zipfile
+import zoneinfo
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+from storage.tampering import rewrite
+
+from tenfill.arrays import Floats, Ints
+from tenfill.errors import InputError
+from tenfill.storage.archive import read_state, write_state
+
+
+class Stop(enum.Enum):
+    CONVERGED = 1
+    TIME = 2
+
+
+@dataclass(frozen=True)
+class Part:
+    rows: Ints
+
+
+@dataclass(frozen=True)
+class NamedPart(Part):
+    name: str
+
+
+@dataclass(frozen=True)
+class State:
+    factors: tuple[Floats, ...]
+    part: Part | None
+    errors: dict[str, float]
+    status: Literal["optimal", "bounded"]
+    stop: Stop
+    span: tuple[int, int]
+    rank: int = field(init=False)
+
+    def __post_init__(self):
+        if self.part is not None and self.part.rows.max() >= len(self.factors[0]):
+            raise ValueError("a row lies outside the factor")
+        object.__setattr__(self, "rank", self.factors[0].shape[1])
+
+
+@dataclass(frozen=True)
+class Box:
+    content: Any
+
+
+def example():
+    factor = np.arange(6, dtype=np.float32).reshape(3, 2)
+    part = NamedPart(np.array([0, 2]), "first")
+    return State((factor, factor), part, {"mean": np.float32(0.1)}, "optimal", Stop.TIME, (1, 2))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    write_state(example(), tmp_path / "state")
+    return tmp_path / "state"
+
+
+def assert_same(left, right):
+    assert type(left) is type(right)
+    if isinstance(left, np.ndarray | np.generic):
+        assert (left.dtype, left.shape) == (right.dtype, right.shape)
+        if left.dtype.kind in "OT":
+            assert_same(left.tolist(), right.tolist())
+        else:
+            assert left.tobytes() == right.tobytes()
+    elif isinstance(left, dict):
+        assert_same(list(left.items()), list(right.items()))
+    elif isinstance(left, list | tuple):
+        for pair in zip(left, right, strict=True):
+            assert_same(*pair)
+    else:
+        assert repr(left) == repr(right)
+
+
+labels = st.one_of(
+    st.text(),
+    st.integers(),
+    st.floats(),
+    st.booleans(),
+    st.dates(),
+    st.datetimes().map(lambda moment: moment.replace(fold=0)),
+    st.times().map(lambda moment: moment.replace(fold=0)),
+    st.timedeltas(),
+    st.decimals(allow_nan=False),
+    st.binary(),
+    st.uuids(),
+)
+dtypes = st.sampled_from(["?", "i1", "i4", "u8", "f4", "f8", "M8[D]", "M8[ns]", "m8[s]", "U3"])
+arrays = st.one_of(
+    hnp.arrays(dtypes, hnp.array_shapes(min_dims=0, min_side=0)),
+    st.lists(labels).map(lambda items: np.array(items, dtype=object)),
+    st.lists(st.text()).map(lambda items: np.array(items, dtype=np.dtypes.StringDType())),
+)
+values = st.recursive(
+    st.none() | labels | arrays,
+    lambda inner: (
+        st.lists(inner) | st.lists(inner).map(tuple) | st.dictionaries(st.text() | st.integers(), inner)
+    ),
+    max_leaves=6,
+)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(values)
+def test_any_plain_value_comes_back_the_same(tmp_path_factory, value):
+    path = tmp_path_factory.getbasetemp() / "box"
+    write_state(Box(value), path)
+    assert_same(read_state(path, Box).content, value)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        np.float32,
+        np.dtype("float32"),
+        np.float32(0.1),
+        np.datetime64("2013-01-31"),
+        np.asfortranarray(np.eye(3)[:2]),
+        range(1, 9, 2),
+        {3},
+        Path("folder/file"),
+        "\ud800",
+        dt.datetime(2013, 11, 3, 1, 30, fold=1, tzinfo=zoneinfo.ZoneInfo("America/New_York")),
+        dt.datetime(2013, 1, 1, tzinfo=dt.UTC),
+    ],
+    ids=ascii,
+)
+def test_settings_and_unusual_labels_come_back_the_same(tmp_path, value):
+    write_state(Box(value), tmp_path / "box")
+    assert_same(read_state(tmp_path / "box", Box).content, value)
+
+
+def test_dataclasses_come_back_as_their_own_classes(saved):
+    state = read_state(saved, State)
+    assert repr(state) == repr(example())
+    assert state.factors[0] is state.factors[1]
+    assert state.factors[0].flags.writeable
+
+
+def test_the_file_opens_in_numpy_and_names_no_module(saved):
+    with np.load(saved, allow_pickle=False) as archive:
+        np.testing.assert_array_equal(archive["0"], example().factors[0])
+        assert json.loads(archive["header.json"])["version"] == 1
+    assert b"test_archive" not in saved.read_bytes()
+
+
+@pytest.mark.parametrize("value", [Box(print), Box(Part(np.arange(2))), Part(np.ones(2))])
+def test_what_could_not_be_read_is_not_written(saved, value):
+    before = saved.read_bytes()
+    with pytest.raises(InputError, match="cannot be saved"):
+        write_state(value, saved)
+    assert saved.read_bytes() == before
+
+
+def test_every_truncation_is_refused(saved):
+    whole = saved.read_bytes()
+    for length in range(len(whole)):
+        saved.write_bytes(whole[:length])
+        with pytest.raises(InputError, match="truncated" if length > 40 else "not a tenfill"):
+            read_state(saved, State)
+
+
+@pytest.mark.filterwarnings("ignore")  # NumPy warns about some of the dtypes that damage spells.
+def test_a_flipped_bit_is_refused_or_changes_nothing(saved):
+    whole = saved.read_bytes()
+    refused = 0
+    for position, bit in enumerate(np.random.default_rng(0).integers(8, size=len(whole))):
+        damaged = bytearray(whole)
+        damaged[position] ^= 1 << int(bit)
+        saved.write_bytes(damaged)
+        try:
+            assert repr(read_state(saved, State)) == repr(example())
+        except InputError:
+            refused += 1
+    assert refused > 0.7 * len(whole)  # The rest are the zip's dates and attributes.
+
+
+def test_a_newer_file_asks_for_an_upgrade(saved):
+    rewrite(saved, lambda header, arrays: header.update(version=2))
+    with pytest.raises(InputError, match=r"newer tenfill.*Upgrade"):
+        read_state(saved, State)
+
+
+def test_foreign_files_are_named_as_such(saved):
+    arrays = io.BytesIO()
+    np.savez(arrays, values=np.ones(3))
+    for contents in (b"", b"a,b\n1,2\n", pickle.dumps({"rank": 3}), arrays.getvalue()):
+        saved.write_bytes(contents)
+        with pytest.raises(InputError, match="is not a tenfill checkpoint"):
+            read_state(saved, State)
+
+
+@pytest.mark.parametrize(
+    ("name", "tree", "message"),
+    [
+        ("part", {"record": ["Box", {"content": 1}]}, "State.part cannot hold a 'Box'"),
+        ("part", {"record": ["Part", {"rows": {"array": 0}}]}, r"Part.rows .*array of float32"),
+        ("part", {"record": ["Part", {}]}, "missing 1 required"),
+        ("factors", {"tuple": [{"array": 1}]}, "State.factors holds the wrong type"),
+        ("errors", {"dict": [["mean", "low"]]}, "State.errors holds the wrong type"),
+        ("status", "great", "State.status holds the wrong type"),
+        ("span", {"tuple": [1]}, "State.span holds the wrong type"),
+        ("span", {"code": "print()"}, "unknown tag 'code'"),
+        ("extra", 1, "declares no attribute 'extra'"),
+    ],
+)
+def test_fields_are_checked_against_their_annotations(saved, name, tree, message):
+    rewrite(saved, lambda header, arrays: header["checkpoint"]["record"][1].update({name: tree}))
+    with pytest.raises(InputError, match=message):
+        read_state(saved, State)
+
+
+def test_a_dataclass_checks_itself(saved):
+    rewrite(saved, lambda header, arrays: arrays[1].fill(99))
+    with pytest.raises(InputError, match="a row lies outside the factor"):
+        read_state(saved, State)
+
+
+def test_another_class_is_refused(saved):
+    with pytest.raises(InputError, match="cannot hold a 'State'"):
+        read_state(saved, Box)
+
+
+def test_a_pickled_array_is_refused(saved):
+    rewrite(saved, lambda header, arrays: arrays.__setitem__(0, np.array([{}], dtype=object)))
+    with pytest.raises(InputError, match="does not match its own header"):
+        read_state(saved, State)
+
+
+def test_a_compressed_member_is_refused_unread(saved):
+    rewrite(saved, lambda header, arrays: None, compression=zipfile.ZIP_DEFLATED)
+    with pytest.raises(InputError, match="not stored as tenfill stores it"):
+        read_state(saved, State)
