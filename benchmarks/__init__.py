@@ -1,0 +1,1 @@
+"""Measurements of tenfill beside its peers. `python -m benchmarks` runs them all."""

@@ -1,0 +1,191 @@
+"""Columns of labels and of numbers, out of whatever holds them."""
+
+import datetime
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+
+from tenfill.arrays import Array, Floats, Ints
+from tenfill.errors import InputError
+
+
+@dataclass(frozen=True)
+class Column:
+    """Row t holds `labels[codes[t]]`. The labels are distinct and sorted.
+
+    `name` is a frame's column name or else a position; `order` lists an ordered categorical's categories.
+    """
+
+    name: str | int
+    labels: Array
+    codes: Ints
+    order: Array | None = None
+
+
+def read_columns(table: Any) -> list[Column]:
+    """The label columns of a data frame, a 2-D array or a list of rows."""
+    frame = nw.from_native(table, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return [
+            _frame_column(name if isinstance(name, str) else position, frame.get_column(name))
+            for position, name in enumerate(frame.columns)
+        ]
+    if hasattr(table, "toarray"):
+        raise InputError("X holds labels, so it cannot be a sparse matrix; tenfill.complete takes those.")
+    # Lists become objects, or NumPy would turn numbers that stand beside text into text.
+    array = np.asarray(table) if hasattr(table, "__array__") else np.array(table, dtype=object)
+    if array.ndim != 2:
+        raise InputError(
+            f"X must have a row for each cell and a column for each mode; got shape {array.shape}. "
+            "Reshape your data, or pass an array with holes to tenfill.complete."
+        )
+    if np.ma.is_masked(table):
+        row, position = np.argwhere(table.mask)[0]
+        raise _missing_label(int(position), row)
+    return [_column(position, *_factorize(array[:, position])) for position in range(array.shape[1])]
+
+
+def as_labels(values: Any) -> Array:
+    """Labels in the plainest array that holds them all: numbers, dates, or else Python objects."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biufMm":
+        return values
+    items = [v.item() if isinstance(v, np.generic) and v.dtype.kind not in "Mm" else v for v in values]
+    kinds = set(map(type, items))
+
+    def all_are(*types: type) -> bool:
+        return all(issubclass(kind, types) for kind in kinds)
+
+    if all_are(Integral) and all(-(2**63) <= item < 2**63 for item in items):
+        return np.array(items, bool if kinds == {bool} else np.int64)
+    if all_are(Integral, float) and all(isinstance(item, float) or abs(item) <= 2**53 for item in items):
+        return np.array(items, np.float64)
+    if all_are(datetime.date, np.datetime64):
+        return np.array([np.datetime64(_in_utc(item)) for item in items])
+    if all_are(datetime.timedelta, np.timedelta64):
+        return np.array([np.timedelta64(item) for item in items])
+    return np.fromiter(items, object, len(items))
+
+
+def sort_order(labels: Array) -> Ints:
+    """The order that sorts labels; of mixed ones, numbers come first."""
+    if labels.dtype != object:
+        return np.argsort(labels, kind="stable")
+    keys = labels.tolist()
+    if len(set(map(type, keys))) > 1:
+        keys = [("" if isinstance(key, Real) else type(key).__name__, key) for key in keys]
+    return np.array(sorted(range(len(keys)), key=keys.__getitem__), np.intp)
+
+
+def read_numbers(values: Any, rows: int, what: str) -> Floats:
+    """`rows` finite numbers as float64. `what` names them in errors."""
+    if values is None:
+        raise InputError(f"This estimator requires {what} to be passed, but the target {what} is None.")
+    array = np.asarray(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.shape != (rows,):
+        found = f"{len(array)} entries" if array.ndim == 1 else f"shape {array.shape}"
+        raise InputError(f"X has {rows} rows but {what} has {found}; their lengths must agree.")
+    if array.dtype.kind in "cMm":
+        raise InputError(f"{what} must hold real numbers, not {array.dtype}.")
+    if array.dtype.kind not in "biuf":
+        array = np.array([_number(item, row, what) for row, item in enumerate(array.tolist())])
+    numbers = np.require(array, np.float64, "CW")
+    bad = ~np.isfinite(numbers)
+    if np.ma.is_masked(values):
+        bad |= values.mask.ravel()
+    if bad.any():
+        row = int(bad.argmax())
+        if np.isinf(numbers[row]):
+            raise InputError(f"{what} is infinite ({numbers[row]}) in row {row}.")
+        raise InputError(
+            f"{what} is missing (NaN) in row {row}. Leave such rows out, or use tenfill.complete."
+        )
+    return numbers
+
+
+def _number(item: Any, row: int, what: str) -> float:
+    try:
+        return np.nan if _is_missing(item) else float(item)
+    except (TypeError, ValueError):
+        raise InputError(f"{what} holds {item!r} in row {row}, which is not a number.") from None
+
+
+def _in_utc(moment: Any) -> Any:
+    if getattr(moment, "tzinfo", None) is None:
+        return moment
+    return moment.astimezone(datetime.UTC).replace(tzinfo=None)
+
+
+def _is_missing(item: Any) -> bool:
+    same = item == item  # False for NaN and NaT, and neither true nor false for pandas' NA.
+    return item is None or not (isinstance(same, bool | np.bool_) and same)
+
+
+def _missing_label(name: str | int, row: int) -> InputError:
+    return InputError(f"Column {name!r} has a missing label (NaN or null) in row {row}.")
+
+
+def _frame_column(name: str | int, series: nw.Series[Any]) -> Column:
+    missing = series.is_null()
+    if missing.any():
+        raise _missing_label(name, int(missing.to_numpy().argmax()))
+    order = as_labels(series.cat.get_categories().to_list()) if nw.is_ordered_categorical(series) else None
+    if series.dtype.is_integer() or series.dtype.is_float():
+        return _column(name, *_factorize(series.to_numpy()))
+    if series.implementation.is_pandas_like():
+        codes, distinct = series.to_native().factorize()
+        return _column(name, np.asarray(distinct), codes, order)
+    if series.dtype in (nw.String, nw.Categorical, nw.Enum):
+        return _column(name, *_factorize_text(series.to_polars()), order)
+    return _column(name, *_factorize(series.to_numpy()), order)
+
+
+def _factorize_text(series: pl.Series) -> tuple[Array, Ints]:
+    distinct = series.unique().cast(pl.String).sort()
+    return distinct.to_numpy(), series.cast(pl.Enum(distinct)).to_physical().to_numpy()
+
+
+def _factorize(values: Array) -> tuple[Array, Ints]:
+    """The distinct values in any order, and each row's place among them."""
+    if values.dtype.kind in "UT":
+        return _factorize_text(pl.Series(values.tolist(), dtype=pl.String))
+    if values.dtype.kind not in "biufMm" or not len(values):
+        places: dict[Any, int] = {}
+        try:
+            codes = [places.setdefault(item, len(places)) for item in values.tolist()]
+        except TypeError as error:
+            raise InputError(f"Labels must be text, numbers or dates: {error}.") from None
+        return np.fromiter(places, object, len(places)), np.array(codes, np.int32)
+    values = np.ascontiguousarray(values)
+    if values.dtype.kind in "iu" and int(values.max()) - int(least := values.min()) <= 4 * len(values):
+        offsets = np.subtract(values, least, dtype=np.int64, casting="unsafe")
+        present = np.bincount(offsets) > 0
+        table = np.cumsum(present, dtype=np.int32) - np.int32(1)
+        return np.flatnonzero(present).astype(values.dtype) + least, table[offsets]
+    distinct = np.sort(np.unique_values(values))
+    return distinct, np.searchsorted(distinct, values)
+
+
+def _column(name: str | int, distinct: Array, codes: Ints, order: Array | None = None) -> Column:
+    missing = (
+        np.array([_is_missing(v) for v in distinct], bool)
+        if distinct.dtype == object
+        else distinct != distinct
+    )
+    if missing.any():
+        raise _missing_label(name, int(missing[codes].argmax()))
+    labels = as_labels(distinct)
+    if labels.dtype.kind == "f" and np.isinf(labels).any():
+        raise InputError(f"Column {name!r} has an infinite label in row {np.isinf(labels)[codes].argmax()}.")
+    try:
+        sorter = sort_order(labels)
+    except TypeError as error:
+        raise InputError(f"Column {name!r} must hold text, numbers or dates: {error}.") from None
+    rank = np.empty(len(labels), np.int32)
+    rank[sorter] = np.arange(len(labels))
+    return Column(name, labels[sorter], rank[codes], order)

@@ -1,0 +1,68 @@
+"""Observed cells, as integer coordinates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tenfill.arrays import Bools, Floats, Ints
+from tenfill.errors import InputError
+
+
+@dataclass(frozen=True)
+class Observations:
+    """`values`, (n,), seen at `coords`, (n, n_modes) int32, of a tensor of this `shape`.
+
+    A cell may repeat. `weights`, (n,), are positive, and None means all ones.
+    """
+
+    coords: Ints
+    values: Floats
+    shape: tuple[int, ...]
+    weights: Floats | None = None
+
+    def __post_init__(self) -> None:
+        if self.coords.shape != (len(self.values), len(self.shape)) or self.values.ndim != 1:
+            raise InputError(f"Coordinates of shape {self.coords.shape} do not match their values and modes.")
+        if self.weights is not None and self.weights.shape != self.values.shape:
+            raise InputError("There must be one weight for each value.")
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def check_bounds(self) -> None:
+        """Refuse coordinates outside the shape. Whoever takes them from a file calls this."""
+        if ((self.coords < 0) | (self.coords >= np.array(self.shape))).any():
+            raise InputError(f"Coordinates lie outside the shape {self.shape}.")
+
+    def take(self, rows: Ints | Bools | slice) -> "Observations":
+        """The chosen rows: views for a slice, copies otherwise."""
+        if isinstance(rows, slice):
+            coords = self.coords[rows]
+        else:
+            rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+            coords = self.coords.take(rows, axis=0)  # Several times faster than indexing.
+        weights = None if self.weights is None else self.weights[rows]
+        return Observations(coords, self.values[rows], self.shape, weights)
+
+    def rescaled(self, centre: float, scale: float) -> "Observations":
+        """The same cells with the values (value - centre) / scale."""
+        return replace(self, values=(self.values - centre) / scale)
+
+    @property
+    def mass(self) -> Floats:
+        """The weights, spelled out."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @staticmethod
+    def join(parts: Sequence["Observations"]) -> "Observations":
+        """One or more parts of one tensor, end to end."""
+        if len(parts) == 1:
+            return parts[0]
+        weighted = any(part.weights is not None for part in parts)
+        return Observations(
+            np.concatenate([part.coords for part in parts]),
+            np.concatenate([part.values for part in parts]),
+            parts[0].shape,
+            np.concatenate([part.mass for part in parts]) if weighted else None,
+        )

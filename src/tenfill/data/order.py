@@ -1,0 +1,58 @@
+"""The order that labels show by themselves."""
+
+import datetime
+import re
+
+import numpy as np
+
+from tenfill.arrays import Array, Floats
+
+_QUANTITY = re.compile(r"(\D*?)\s*((?:(?<!\w)[-+])?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(\D*)")
+_CLOCK = re.compile(r"(\d{1,3}):(\d\d)(?::(\d\d(?:\.\d+)?))?")
+_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?)?")
+_PREFIXES = {"p": 1e-12, "n": 1e-9, "u": 1e-6, "\u00b5": 1e-6, "\u03bc": 1e-6, "m": 1e-3, "": 1.0}
+_SECONDS = {
+    **dict.fromkeys(["s", "sec", "second", "seconds"], 1.0),
+    **dict.fromkeys(["min", "mins", "minute", "minutes"], 60.0),
+    **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 3600.0),
+    **dict.fromkeys(["d", "day", "days"], 86400.0),
+    **dict.fromkeys(["wk", "week", "weeks"], 604800.0),
+}
+# Each unit's quantity and its size, so that 30min comes before 2h and 500nM before 1uM.
+_UNITS = {
+    **{prefix + unit: (unit, size) for unit in "Mgs" for prefix, size in _PREFIXES.items()},
+    **{unit: ("s", size) for unit, size in _SECONDS.items()},
+}
+
+
+def evident_positions(labels: Array) -> Floats | None:
+    """Where labels lie on a line, or None if they do not say.
+
+    Numbers, dates and times say so, and so does text that spells them in one way throughout:
+    "2024-03-01", "08:15", "week 3", "30min" beside "2h". Dates and times count in seconds.
+    """
+    if labels.dtype.kind in "Mm":
+        span = labels - np.datetime64(0, "s") if labels.dtype.kind == "M" else labels
+        return span / np.timedelta64(1, "s")
+    if labels.dtype != object:
+        return labels.astype(np.float64)
+    read = [_read(label) for label in labels]
+    if len({form for form, _ in read}) > 1 or any(np.isnan(position) for _, position in read):
+        return None
+    return np.array([position for _, position in read])
+
+
+def _read(label: object) -> tuple[object, float]:
+    """The form in which a label is spelled, and its position or NaN."""
+    text = label.isoformat() if isinstance(label, datetime.time) else str(label).strip()
+    if clock := _CLOCK.fullmatch(text):
+        return "clock", 3600 * float(clock[1]) + 60 * float(clock[2]) + float(clock[3] or 0)
+    if _ISO_DATE.fullmatch(text):
+        try:
+            return "date", (np.datetime64(text) - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        except ValueError:
+            return None, np.nan
+    if quantity := _QUANTITY.fullmatch(text):
+        unit, size = _UNITS.get(quantity[3], (quantity[3], 1.0))
+        return (quantity[1], unit), float(quantity[2]) * size
+    return None, np.nan

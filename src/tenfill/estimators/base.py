@@ -1,0 +1,129 @@
+"""What every estimator over labelled cells shares."""
+
+from abc import ABC, abstractmethod
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from tenfill.arrays import Array, Floats
+from tenfill.data.dataset import Dataset
+from tenfill.data.holdout import Holdout, choose_holdout
+from tenfill.data.labels import Cells, Schema
+from tenfill.estimators.inputs import read_modes, read_training, warn_of_unseen
+from tenfill.estimators.settings import seed_of
+from tenfill.quality.calibration import Calibration
+from tenfill.quality.report import Report
+from tenfill.runtime.threads import using_threads
+from tenfill.storage.archive import write_model
+
+
+class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """A regressor that can be saved."""
+
+    random_state: Any
+    n_jobs: int | None
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model to one file, atomically. `tenfill.load` reads it."""
+        check_is_fitted(self)
+        write_model(self, path)
+
+
+class BaseCompleter(Estimator, ABC):
+    """Labels, validation and intervals around a model of integer coordinates.
+
+    A subclass writes `_fit`, which sets `report_` and `calibration_` (see `quality.report.assess`),
+    and `_estimate`. The parameters `ordered`, `symmetric` and `holdout` take effect if it has them.
+    """
+
+    schema_: Schema
+    report_: Report
+    calibration_: Calibration
+
+    @abstractmethod
+    def _fit(self, data: Dataset, seed: int) -> None:
+        """Fit to observations that are coded by `self.schema_`."""
+
+    @abstractmethod
+    def _estimate(self, cells: Cells) -> Floats:
+        """The mean at each cell. A negative code is an unseen label."""
+
+    def _estimate_with_spread(self, cells: Cells) -> tuple[Floats, Floats]:
+        """The mean, and the scale of its error; a model that has its own passes that to its trials too."""
+        unseen = (cells.coords < 0).any(axis=1)
+        return self._estimate(cells), np.hypot(self.calibration_.typical, unseen * self.calibration_.unknown)
+
+    def _limits(self) -> tuple[float, float]:
+        """The range to which intervals are cut."""
+        return -np.inf, np.inf
+
+    def _holdout(self, data: Dataset, seed: int) -> Holdout:
+        return choose_holdout(data, self.schema_, seed, getattr(self, "holdout", "auto"))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to the values `y`, (n,), observed at the cells `X`, (n, n_modes), whose entries are labels.
+
+        A row of weight w counts as the mean of w measurements.
+        """
+        before = dict(vars(self))
+        try:
+            with using_threads(self.n_jobs):
+                ordered, symmetric = getattr(self, "ordered", None), getattr(self, "symmetric", None)
+                self.schema_, data = read_training(X, y, sample_weight, ordered, symmetric)
+                self._fit(data, seed_of(self.random_state))
+        except BaseException:  # New labels beside an old model would give wrong answers.
+            self.__dict__ = before
+            raise
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """The estimated mean at each of the cells `X`: (n,)."""
+        with using_threads(self.n_jobs):
+            return self._estimate(self._cells(X))
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Floats, Floats]:
+        """Lower and upper limits, each (n,), that hold a new observation with probability `level`."""
+        with using_threads(self.n_jobs):
+            return self._with_interval(self._cells(X), level)[1:]
+
+    def predict_with_interval(self, X: Any, level: float = 0.9) -> tuple[Floats, Floats, Floats]:
+        """`predict` and `predict_interval` in one pass: the mean, the lower and the upper limit."""
+        with using_threads(self.n_jobs):
+            return self._with_interval(self._cells(X), level)
+
+    def _with_interval(self, cells: Cells, level: float) -> tuple[Floats, Floats, Floats]:
+        mean, spread = self._estimate_with_spread(cells)
+        lower, upper = self.calibration_.interval(mean, spread, level)
+        return mean, np.clip(lower, *self._limits()), np.clip(upper, *self._limits())
+
+    def _cells(self, X: Any) -> Cells:
+        check_is_fitted(self)
+        cells = self.schema_.encode(read_modes(X, self.schema_.names))
+        warn_of_unseen(self.schema_, cells)
+        return cells
+
+    @property
+    def labels_(self) -> list[Array]:
+        """The labels of each mode, in the order of their codes."""
+        return [mode.labels for mode in self.schema_.modes]
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of modes."""
+        return len(self.schema_.modes)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The modes' names, if the model was fitted to named columns."""
+        if not all(isinstance(name, str) for name in self.schema_.names):
+            raise AttributeError("feature_names_in_")
+        return np.array(self.schema_.names, object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.string = True
+        tags.regressor_tags.poor_score = True  # On continuous features every label is new.
+        return tags

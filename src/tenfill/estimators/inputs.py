@@ -1,0 +1,98 @@
+"""From what users pass as X and y to datasets and cells."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from tenfill.arrays import Array, Floats
+from tenfill.data.columns import Column, read_columns, read_numbers
+from tenfill.data.dataset import Dataset, LocalDataset
+from tenfill.data.labels import Cells, Mode, Schema
+from tenfill.data.observations import Observations
+from tenfill.errors import InputError, TenfillWarning
+
+
+def read_training(X: Any, y: Any, sample_weight: Any, ordered: Any, symmetric: Any) -> tuple[Schema, Dataset]:
+    """The schema of `X` and its observations."""
+    columns, values, weights = read_targets(read_columns(X), y, sample_weight)
+    schema = Schema.of(columns, ordered, symmetric)
+    return schema, LocalDataset(Observations(schema.encode(columns).coords, values, schema.shape, weights))
+
+
+def read_targets(
+    columns: list[Column], y: Any, sample_weight: Any
+) -> tuple[list[Column], Floats, Floats | None]:
+    """The values and weights of the rows of `columns`. Rows of weight zero are dropped from all three."""
+    rows = len(columns[0].codes) if columns else 0
+    if not rows:
+        raise InputError(
+            f"There are no observations: X has 0 rows or 0 feature(s) (shape=({rows}, {len(columns)}))."
+        )
+    values = read_numbers(y, rows, "y")
+    if sample_weight is None:
+        return columns, values, None
+    weights = read_numbers(sample_weight, rows, "sample_weight")
+    if (weights < 0).any():
+        raise InputError(f"sample_weight is negative in row {(weights < 0).argmax()}.")
+    kept = weights > 0
+    if not kept.any():
+        raise InputError("There are no observations: every sample_weight is zero.")
+    if kept.all():
+        return columns, values, weights
+    for index, column in enumerate(columns):
+        used, codes = np.unique(column.codes[kept], return_inverse=True)
+        columns[index] = Column(column.name, column.labels[used], codes, column.order)
+    return columns, values[kept], weights[kept]
+
+
+def read_modes(X: Any, names: Sequence[str | int]) -> list[Column]:
+    """One column of `X` for each of these modes: by name if both have names, else by position."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame) and all(isinstance(name, str) for name in [*names, *frame.columns]):
+        if absent := [name for name in names if name not in frame.columns]:
+            raise InputError(f"X lacks the column(s) {absent}; it has {frame.columns}.")
+        X = frame.select(*map(str, names)).to_native()
+    columns = read_columns(X)
+    if len(columns) != len(names):
+        raise InputError(
+            f"X has {len(columns)} features, but the model is expecting {len(names)}: {list(names)}."
+        )
+    return columns
+
+
+def warn_of_unseen(schema: Schema, cells: Cells) -> None:
+    """One warning that counts the labels that the model has not seen."""
+    sentences = [
+        f"{len(labels):,} label(s) of {mode.name!r} were not seen in training, such as "
+        f"{labels[:1].tolist()[0]!r}.{_type_change(mode, labels)}"
+        for index, (mode, labels) in enumerate(zip(schema.modes, cells.unseen, strict=True))
+        if len(labels) and index == schema.symmetry.orbit(index)[0]
+    ]
+    if sentences:
+        rows = int((cells.coords < 0).any(axis=1).sum())
+        sentences.append(
+            f"The {rows:,} row(s) with unseen labels fall back on what is known, with wider intervals."
+        )
+        warnings.warn(" ".join(sentences), TenfillWarning, stacklevel=4)
+
+
+def _type_change(mode: Mode, unseen: Array) -> str:
+    """A hint, if unseen labels read the same as known ones."""
+    kinds = {type(labels[:1].tolist()[0]) for labels in (mode.labels, unseen)}
+    if len(kinds) == 1:
+        return ""
+    known = {_spelling(label): label for label in mode.labels.tolist()}
+    for label in unseen[:100].tolist():
+        if (twin := known.get(_spelling(label))) is not None:
+            return (
+                f" They seem merely to have changed type: {label!r} ({type(label).__name__}) "
+                f"was {twin!r} ({type(twin).__name__}) in training."
+            )
+    return ""
+
+
+def _spelling(label: object) -> str:
+    return str(label).removesuffix(".0").removesuffix(" 00:00:00").lstrip("0")
