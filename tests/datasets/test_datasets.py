@@ -16,7 +16,7 @@ def test_air_times_have_dates_and_the_holes_that_a_blizzard_left():
     table = datasets.air_times()
     holes = table.filter(table["minutes"].is_null())
     assert (table.height, holes.height) == (12_823, 222)
-    assert holes["date"].mode().item() == datetime.date(2013, 2, 9)
+    assert holes["date"].mode().item() == datetime.date(2013, 2, 8)
 
 
 def test_each_table_ships_with_its_credit():
