@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tenfill import datasets as datasets
+    from tenfill import report as report
     from tenfill import sos as sos
     from tenfill import xor as xor
     from tenfill.completion import complete as complete
@@ -32,7 +34,7 @@ _HOMES = {
     "complete": "completion",
     "load": "estimators.loading",
 }
-_MODULES = ("sos", "xor")
+_MODULES = ("datasets", "report", "sos", "xor")
 __all__ = [*_HOMES, *_MODULES]
 
 

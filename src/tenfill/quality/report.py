@@ -114,14 +114,14 @@ def assess(
         )
     spreads = [trial.spread for trial in trials if trial.spread is not None]
     calibration = calibrate(predicted, errors, np.concatenate(spreads) if spreads else None, deviation)
-    uncertainty = _standard_error(errors, rmse, held, holdout)
+    uncertainty = standard_error(errors, rmse, held, holdout)
     report = Report(
         rmse, uncertainty, len(held), str(holdout), baselines, rank, converged, found, list(outliers)
     )
     return report, calibration
 
 
-def _standard_error(errors: Floats, rmse: float, held: Observations, holdout: Holdout) -> float:
+def standard_error(errors: Floats, rmse: float, held: Observations, holdout: Holdout) -> float:
     """Of the RMSE. Rows that were held out together err together, so they count as one."""
     if not rmse:
         return 0.0

@@ -25,3 +25,11 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # No cache folder is writable.
         return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def inner(function: Function) -> Function:
+    """Compile a function that only kernels call. It may not allocate.
+
+    Without a Python wrapper it compiles faster, and without reference counts a call is free.
+    """
+    return cast(Function, numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
