@@ -87,6 +87,12 @@ class Cells:
         nothing = (np.empty(0),) * coords.shape[1]
         return Cells(coords, nothing, nothing)
 
+    def appended(self, shape: tuple[int, ...]) -> Ints:
+        """The coordinates, with each mode's unseen labels numbered on from its known ones."""
+        if not any(map(len, self.unseen)):
+            return self.coords
+        return np.where(self.coords < 0, np.array(shape, np.int32) - 1 - self.coords, self.coords)
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -174,8 +180,7 @@ class Schema:
                 )
             positions = None if mode.positions is None else np.concatenate([mode.positions, places])
             modes.append(replace(mode, labels=_concatenate([mode.labels, labels]), positions=positions))
-        coords = np.where(cells.coords < 0, np.array(self.shape, np.int32) - 1 - cells.coords, cells.coords)
-        return Schema(tuple(modes), self.symmetry), coords
+        return Schema(tuple(modes), self.symmetry), cells.appended(self.shape)
 
 
 def union(sets: Sequence[Array]) -> Array:

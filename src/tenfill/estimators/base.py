@@ -61,7 +61,7 @@ class BaseCompleter(Estimator, ABC):
         return -np.inf, np.inf
 
     def _holdout(self, data: Dataset, seed: int) -> Holdout:
-        return choose_holdout(data, self.schema_, seed, getattr(self, "holdout", "auto"))
+        return choose_holdout(data, self.schema_, seed, getattr(self, "holdout", "auto") or "cells")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the values `y`, (n,), observed at the cells `X`, (n, n_modes), whose entries are labels.

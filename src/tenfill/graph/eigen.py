@@ -20,7 +20,7 @@ class Spectrum:
 def leading_eigenvectors(
     apply: Callable[[Floats], Floats], size: int, count: int, rng: np.random.Generator, steps: int = 10
 ) -> Spectrum:
-    """Up to `count` leading eigenpairs, by block Lanczos in `steps` calls of `apply` on (size, block) float32."""
+    """Up to `count` leading eigenpairs, by block Lanczos: `steps` calls of `apply` on float32 columns."""
     count = min(count, size)
     block = max(count, 16)
     if size <= block * steps:
@@ -45,7 +45,11 @@ def leading_eigenvectors(
             projected[: new.stop, new] = basis[:, : new.stop].T @ fresh
     last = len(projected) - 1
     values, vectors = eigh(projected, lower=False, subset_by_index=[last - count + 1, last])
-    return Spectrum(values[::-1].astype(float), basis @ vectors[:, ::-1].astype(np.float32))
+    vectors = basis @ vectors[:, ::-1].astype(np.float32)
+    signs = np.copysign(
+        np.float32(1), rng.standard_normal(size, np.float32) @ vectors
+    )  # Not left to rounding.
+    return Spectrum(values[::-1].astype(float), vectors * signs)
 
 
 def _orthonormal(columns: Floats, rng: np.random.Generator) -> Floats:

@@ -1,0 +1,154 @@
+"""One CP model by alternating least squares."""
+
+from typing import Any
+
+import numpy as np
+
+from tenfill.arrays import Floats
+from tenfill.cp.factors import Factors
+from tenfill.cp.fit import Settings, fit_cp
+from tenfill.cp.unseen import interpolated_rows
+from tenfill.data.dataset import Dataset
+from tenfill.data.labels import Cells
+from tenfill.data.observations import Observations
+from tenfill.errors import InputError, LimitError
+from tenfill.estimators.base import BaseCompleter
+from tenfill.estimators.settings import one_of, real_number, whole_number
+from tenfill.quality.report import Trial, assess
+
+MAX_RANK = 1024
+
+
+class CPCompleter(BaseCompleter):
+    """One CP model, for speed and for factors that can be read.
+
+    It minimises the sum of squared errors plus `alpha` times the factors' squared norms, on
+    values divided by their root mean square.
+
+    Parameters
+    ----------
+    rank, alpha : optional
+        The number of components and the ridge. Each is chosen on held-out rows when None.
+    nonneg : bool
+        Keep every factor, and so every estimate, non-negative.
+    dtype : "float32", "float64" or None
+        None works in single precision, and changes to double if the fit is nearly exact.
+    init : "graph" or "random"
+    max_iter, tol
+        Sweeps stop after `max_iter`, or once they lower the objective by less than a share `tol`.
+        With `tol=0` there are exactly `max_iter`. Up to three quarters of them leave out the
+        held-out rows; the rest use every row.
+    ordered : optional
+        As for `Completer`. It serves to hold out runs and to interpolate unseen labels.
+    holdout : str, (str, mode) or None
+        As for `Completer`. None holds nothing out, and needs both `rank` and `alpha`.
+    random_state, n_jobs
+        The seed, and the threads (None for every usable core), which do not change the result.
+
+    Attributes
+    ----------
+    weights_ : (rank,), falling, in the data's units
+    factors_ : for each mode, (n_labels, rank) with unit columns, in the order of `labels_`
+    rank_, alpha_, n_iter_, report_
+    """
+
+    weights_: Floats
+    factors_: list[Floats]
+    rank_: int
+    alpha_: float
+    n_iter_: int
+
+    def __init__(
+        self,
+        rank: int | None = None,
+        alpha: float | None = None,
+        *,
+        nonneg: bool = False,
+        dtype: Any = None,
+        init: str = "graph",
+        max_iter: int = 200,
+        tol: float = 1e-4,
+        ordered: Any = None,
+        holdout: Any = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.rank = rank
+        self.alpha = alpha
+        self.nonneg = nonneg
+        self.dtype = dtype
+        self.init = init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.ordered = ordered
+        self.holdout = holdout
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _settings(self, seed: int) -> Settings:
+        rank = None if self.rank is None else whole_number("rank", self.rank)
+        if rank and rank > MAX_RANK:
+            raise LimitError(f"rank can be at most {MAX_RANK}; got {rank}.")
+        alpha = None if self.alpha is None else real_number("alpha", self.alpha, zero=True)
+        if self.holdout is None and (rank is None or alpha is None):
+            raise InputError("With holdout=None nothing is left to choose by: give both rank and alpha.")
+        dtype = None
+        if self.dtype is not None:
+            name = np.dtype(self.dtype).name if isinstance(self.dtype, type) else str(self.dtype)
+            dtype = np.dtype(one_of("dtype", name, ("float32", "float64"))).type
+        graph = one_of("init", self.init, ("graph", "random")) == "graph"
+        sweeps, tol = whole_number("max_iter", self.max_iter), real_number("tol", self.tol, zero=True)
+        return Settings(rank, alpha, bool(self.nonneg), dtype, graph, sweeps, tol, seed)
+
+    def _fit(self, data: Dataset, seed: int) -> None:
+        settings = self._settings(seed)
+        scale = float(np.hypot(data.moments.mean, data.moments.deviation)) or 1.0
+        holdout = self._holdout(data, seed)
+        splits = [] if self.holdout is None else list(holdout.splits(data))
+        scaled = [
+            (train.transform(Observations.rescaled, 0, scale), held.rescaled(0, scale))
+            for train, held in splits
+        ]
+        fit = fit_cp(data.transform(Observations.rescaled, 0, scale), scaled[0] if scaled else None, settings)
+
+        factors, norms = fit.descent.factors, fit.descent.factors.norms
+        order = np.argsort(-norms.prod(axis=0), kind="stable")
+        units = [
+            matrix / np.where(norm > 0, norm, 1) for matrix, norm in zip(factors.matrices, norms, strict=True)
+        ]
+        self.weights_, self.factors_ = (
+            scale * norms.prod(axis=0)[order],
+            _upright([unit[:, order] for unit in units]),
+        )
+        self.rank_, self.alpha_, self.n_iter_ = factors.rank, fit.descent.alpha, fit.sweeps
+        trials = [] if fit.predicted is None else [Trial(*splits[0], scale * fit.predicted)]
+        self.report_, self.calibration_ = assess(
+            data, holdout, trials, rank=self.rank_, converged=fit.descent.settled
+        )
+
+    def _estimate(self, cells: Cells) -> Floats:
+        matrices = [
+            np.vstack([factor, interpolated_rows(factor, known, new)]) if len(new) else factor
+            for factor, known, new in zip(self.factors_, self.schema_.positions, cells.positions, strict=True)
+        ]
+        factors = Factors.of([matrices[0] * self.weights_, *matrices[1:]])
+        return factors.values(cells.appended(self.schema_.shape))
+
+    def _limits(self) -> tuple[float, float]:
+        return 0.0 if self.nonneg else -np.inf, np.inf
+
+    def _check_state(self) -> None:
+        if [factor.shape for factor in self.factors_] != [
+            (d, *self.weights_.shape) for d in self.schema_.shape
+        ]:
+            raise InputError("The factors do not match the labels and the weights.")
+
+    def to_tensorly(self) -> tuple[Floats, list[Floats]]:
+        """Copies of `(weights_, factors_)`, the form that TensorLy's CP functions take."""
+        return self.weights_.copy(), [factor.copy() for factor in self.factors_]
+
+
+def _upright(factors: list[Floats]) -> list[Floats]:
+    """Flip signs in pairs, so that columns sum to a positive number in every mode but the last."""
+    signs = [np.where(factor.sum(axis=0) < 0, -1.0, 1.0) for factor in factors[:-1]]
+    return [factor * sign for factor, sign in zip(factors, [*signs, np.prod(signs, axis=0)], strict=True)]
