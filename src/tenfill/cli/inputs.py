@@ -1,0 +1,61 @@
+"""From a command's options to a problem, and to an estimator's settings."""
+
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import Any
+
+from tenfill.errors import InputError
+from tenfill.filling.problem import Problem, Request, understand
+from tenfill.io.files import STANDARD_STREAM, format_of, read_table
+from tenfill.io.table import Dialect, Table
+from tenfill.io.wide import WideTable
+
+_SETTINGS = {"seed": "random_state", "jobs": "n_jobs"} | {
+    name: name for name in ("bounds", "time_budget", "rank", "alpha", "nonneg")
+}
+
+
+def estimator_settings(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that were given, under the estimators' names for them."""
+    return {name: options[option] for option, name in _SETTINGS.items() if options.get(option) is not None}
+
+
+def dialect_of(options: Mapping[str, Any]) -> Dialect:
+    """What the options say about how a file is written."""
+    return Dialect(**{field.name: options.get(field.name) for field in fields(Dialect)})
+
+
+def load_problem(source: str, options: Mapping[str, Any]) -> Problem:
+    """Read a file and understand it, under `data_options`."""
+    return load_with_layout(source, options)[0]
+
+
+def load_with_layout(source: str, options: Mapping[str, Any]) -> tuple[Problem, WideTable | None]:
+    """The problem in a file, and the file's layout if it is wide."""
+    table = read_table(source, dialect_of(options), options.get("value"))
+    request = Request(**{key: options[key] for key in vars(Request()) if options.get(key) is not None})
+    request = replace(request, labels=_ranges(request.labels), cells=_read_cells(source, options))
+    if options.get("wide") is None:
+        return understand(table, request), None
+    wide = WideTable.of(table, options["wide"], request.modes)
+    value = request.value or "value"
+    return understand(wide.long(value), replace(request, modes=[*wide.down, wide.mode], value=value)), wide
+
+
+def _ranges(labels: Mapping[str, list[str] | None] | None) -> dict[str, Any]:
+    """A list whose only item is FIRST..LAST is a range."""
+    return {
+        mode: items[0] if items and len(items) == 1 and ".." in items[0] else items
+        for mode, items in (labels or {}).items()
+    }
+
+
+def _read_cells(source: str, options: Mapping[str, Any]) -> Table | None:
+    if (path := options.get("cells")) is None:
+        return None
+    if path == source == STANDARD_STREAM:
+        raise InputError("Standard input can hold the table or the cells, not both.")
+    # The layout options describe the main file. Only "no header" carries over, since names would not match.
+    header_row = 0 if options.get("header_row") == 0 else None
+    encoding = options.get("encoding") if format_of(path) == format_of(source) else None
+    return read_table(path, Dialect(header_row=header_row, encoding=encoding), has_values=False)

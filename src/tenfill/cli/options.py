@@ -1,0 +1,171 @@
+"""The options that several commands share."""
+
+import csv
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from tenfill.filling.methods import METHODS
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def split(text: str) -> list[str]:
+    """The items of a list such as a,b,"c, d"."""
+    return [item.strip() for item in next(csv.reader([text.replace("\n", ",")], skipinitialspace=True), [])]
+
+
+def _names(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
+    return [name for text in given for name in split(text)] or None
+
+
+def _lists(
+    _: click.Context, __: click.Parameter, given: tuple[str, ...]
+) -> dict[str, list[str] | None] | None:
+    """Modes, as in a,b, or one mode with its labels, as in a=x,y."""
+    found: dict[str, list[str] | None] = {}
+    for text in given:
+        names, has_labels, labels = text.partition("=")
+        found |= dict.fromkeys(split(names))
+        if has_labels and found:
+            found[next(reversed(found))] = split(labels)
+    return found or None
+
+
+def _groups(_: click.Context, __: click.Parameter, text: str | None) -> list[list[str]] | None:
+    return None if text is None else [group.split("+") for group in split(text)]
+
+
+def _bounds(
+    _: click.Context, __: click.Parameter, text: str | None
+) -> tuple[float | None, float | None] | None:
+    if text is None:
+        return None
+    try:
+        low, high = (
+            float(end) if end.strip().lower() not in ("", "none") else None for end in text.split(",")
+        )
+    except ValueError:
+        raise click.BadParameter("give LOW,HIGH, as in 0,100. Either may be left empty.") from None
+    return low, high
+
+
+def _separator(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+    text = {"tab": "\t", "\\t": "\t", "space": " "}.get(text or "", text)
+    if text is not None and (len(text.encode()) != 1 or text in '"\r\n'):
+        raise click.BadParameter("give one character, or 'tab' or 'space'.")
+    return text
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def names_option(flag: str, help: str, metavar: str = "A,B") -> Callable[[Command], Command]:
+    """An option that takes a list, and may be repeated."""
+    return click.option(flag, metavar=metavar, multiple=True, callback=_names, help=help)
+
+
+def lists_option(flag: str, help: str) -> Callable[[Command], Command]:
+    """An option that takes modes, or a mode with a list of its labels, and may be repeated."""
+    return click.option(flag, metavar="A,B|A=X,Y", multiple=True, callback=_lists, help=help)
+
+
+source_argument = click.argument("source", metavar="IN")
+
+output_option = click.option(
+    "-o",
+    "--output",
+    default="-",
+    metavar="OUT",
+    help="The file to write, in the format of its name.  [default: standard output]",
+)
+
+level_option = click.option(
+    "--level",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.9,
+    show_default=True,
+    help="The chance that a new observation lies between lower and upper.",
+)
+
+method_option = click.option(
+    "--method",
+    type=click.Choice(list(METHODS), case_sensitive=False),
+    default="auto",
+    show_default=True,
+    help="The estimator.",
+)
+
+file_options = _together(
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+    click.option(
+        "--header-row",
+        type=click.IntRange(0),
+        metavar="N",
+        help="The header's row, from 1; 0 if there is none.",
+    ),
+    click.option(
+        "--separator", metavar="CHAR", callback=_separator, help="What parts the fields of a text file."
+    ),
+    click.option(
+        "--encoding", metavar="NAME", help="A text file's encoding, if not UTF-8, UTF-16 or Windows-1252."
+    ),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--dates", type=click.Choice(["dmy", "mdy", "ymd", "text"]), help="How to read 01/02/2024."),
+)
+
+data_options = _together(
+    names_option("--modes", "The columns of labels.  [default: all but the value]", "A,B,C"),
+    click.option("--value", metavar="COLUMN", help="The column of values.  [default: the last]"),
+    click.option(
+        "--weight", metavar="COLUMN", help="A column that counts the measurements behind each value."
+    ),
+    click.option("--wide", metavar="NAME", help="A name for the mode that runs across the columns."),
+    names_option("--missing", "Codes that stand for a missing value, such as 0,-999.", "CODES"),
+    click.option(
+        "--repeats",
+        type=click.Choice(["keep", "sum", "mean"]),
+        default="keep",
+        show_default=True,
+        help="Keep a repeated cell as repeated measurements, or make one row of it.",
+    ),
+    lists_option("--ordered", "Modes whose labels have an order, or one with its order: day=Mon,Tue,Wed."),
+    click.option(
+        "--symmetric",
+        metavar="A,B",
+        callback=_groups,
+        help="Modes that can be swapped, or groups: drug1+dose1,drug2+dose2.",
+    ),
+    file_options,
+)
+
+model_options = _together(
+    click.option("--bounds", metavar="LOW,HIGH", callback=_bounds, help="The range in which values lie."),
+    click.option(
+        "--time-budget",
+        type=click.FloatRange(0, min_open=True),
+        metavar="SECONDS",
+        help="The time that the fit may take.",
+    ),
+    click.option(
+        "--rank", type=click.IntRange(1), metavar="N", help="The rank of the cp method.  [default: chosen]"
+    ),
+    click.option(
+        "--alpha",
+        type=click.FloatRange(0),
+        metavar="X",
+        help="The penalty of the cp and sos methods.  [default: chosen]",
+    ),
+    click.option(
+        "--nonneg", is_flag=True, default=None, help="Keep the factors of the cp method nonnegative."
+    ),
+    click.option("--seed", type=click.IntRange(0), metavar="N", help="The random seed.  [default: 0]"),
+    click.option("--jobs", type=int, metavar="N", help="The number of threads.  [default: every core]"),
+)

@@ -1,0 +1,158 @@
+"""Filled data frames: the table's own rows, and then those that it gains."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tenfill.arrays import Array, Floats
+from tenfill.errors import TenfillWarning
+from tenfill.filling.estimates import Estimates, Filling
+from tenfill.filling.problem import Problem
+from tenfill.io.arrays import label_series
+
+
+def added_names(names: Sequence[str], taken: Sequence[Any]) -> dict[str, str]:
+    """The heading of each added column. A column of the user's own is never overwritten."""
+    headings = {}
+    for name in names:
+        headings[name], number = name, 1
+        while headings[name] in taken:
+            number += 1
+            headings[name] = f"{name}_{number}"
+        if number > 1:
+            message = f"There already is a column {name!r}, so the new one is {headings[name]!r}."
+            warnings.warn(message, TenfillWarning, stacklevel=2)
+    return headings
+
+
+def polars_columns(columns: Mapping[str, Array], headings: Mapping[str, str]) -> list[pl.Series]:
+    """Added columns, with null for NaN."""
+    return [pl.Series(headings[name], column, nan_to_null=True) for name, column in columns.items()]
+
+
+def added_columns(estimates: Estimates) -> dict[str, Array]:
+    """The added columns of rows that are all estimates."""
+    return {"filled": np.ones(len(estimates.mean), bool), **estimates.details}
+
+
+def polars_chunks(filling: Filling, *, as_typed: bool = False) -> Iterator[pl.DataFrame]:
+    """The filled table as frames with one schema. `as_typed` keeps the spelling of values that came as text."""
+    problem = filling.targets.problem
+    details = filling.details()
+    headings = added_names(list(details), problem.table.frame.columns)
+    values = value_series(problem, filling.values(), as_typed=as_typed)
+    head = problem.table.frame.with_columns(values, *polars_columns(details, headings))
+    if not filling.targets.n_added:
+        yield head
+        return
+    labels = [_polars_labels(head[axis.name], axis.shown) for axis in problem.axes]
+    head = head.cast({shown.name: shown.dtype for shown in labels})
+    yield head
+    for estimates in filling.added():
+        added = pl.DataFrame(
+            [
+                *(shown.gather(codes) for shown, codes in zip(labels, estimates.coords.T, strict=True)),
+                pl.Series(values.name, estimates.mean).cast(values.dtype),
+                *polars_columns(added_columns(estimates), headings),
+            ]
+        )
+        yield pl.concat([head.clear(), added], how="diagonal")
+
+
+def value_series(problem: Problem, values: Floats, *, as_typed: bool) -> pl.Series:
+    """The column of values: floats, or, `as_typed`, text in which a plain 5 or 1.10 is left as it was."""
+    column = problem.table.frame[problem.value]
+    numbers = pl.Series(column.name, values)
+    if column.dtype != pl.String or not as_typed:
+        return numbers.cast(pl.Float32) if column.dtype == pl.Float32 else numbers
+    changed = column.cast(pl.Float64, strict=False).ne_missing(numbers)
+    return numbers.set(~changed, None).cast(pl.String).fill_null(column)
+
+
+def _polars_labels(column: pl.Series, shown: Array) -> pl.Series:
+    """Labels in the type of `column`, or in the nearest type that holds them all."""
+    labels = label_series(column.name, shown)
+    if isinstance(column.dtype, pl.Enum):
+        return labels.cast(pl.Enum(pl.concat([column.dtype.categories, labels]).unique(maintain_order=True)))
+    if column.dtype == pl.Time:
+        return labels.str.to_time()
+    alike = labels.cast(column.dtype, strict=False)
+    is_exact = column.dtype.is_float() or column.dtype.is_decimal() or alike.cast(labels.dtype).equals(labels)
+    return alike if is_exact and not alike.has_nulls() else labels
+
+
+def pandas_frame(filling: Filling) -> Any:
+    """The filled table as one pandas frame, under the table's own index."""
+    import pandas as pd
+
+    problem = filling.targets.problem
+    details = filling.details()
+    headings = added_names(list(details), list(problem.table.frame.columns))
+    head = problem.table.frame.copy()
+    dtype = head[problem.value].dtype if head[problem.value].dtype.kind == "f" else np.float64
+    head[problem.value] = (
+        pd.array(filling.values(), dtype)
+        if not isinstance(dtype, np.dtype)
+        else filling.values().astype(dtype)
+    )
+    for name, column in details.items():
+        head[headings[name]] = column
+    if not filling.targets.n_added:
+        return head
+    labels = [
+        _pandas_labels(head[name], axis.shown) for name, axis in zip(problem.modes, problem.axes, strict=True)
+    ]
+    for name, shown in zip(problem.modes, labels, strict=True):
+        head[name] = head[name].astype(shown.dtype)
+    for name in problem.table.frame.columns:
+        # Beside the empty cells of added rows, plain integers would be rounded to floats.
+        if (
+            name not in problem.modes
+            and isinstance(head[name].dtype, np.dtype)
+            and head[name].dtype.kind in "biu"
+        ):
+            head[name] = pd.array(head[name].to_numpy())
+    parts = [head]
+    for estimates in filling.added():
+        columns = {
+            name: shown.array.take(codes)
+            for name, shown, codes in zip(problem.modes, labels, estimates.coords.T, strict=True)
+        }
+        columns[problem.value] = pd.Series(estimates.mean).astype(dtype)
+        parts.append(pd.DataFrame(columns | {headings[k]: v for k, v in added_columns(estimates).items()}))
+    result = pd.concat(parts, ignore_index=True)
+    result.index = _longer_index(head.index, len(result) - len(head))
+    return result
+
+
+def _pandas_labels(column: Any, shown: Array) -> Any:
+    """Labels in the type of `column`, or in the nearest type that holds them all."""
+    import pandas as pd
+
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        labels = _pandas_labels(column.cat.categories.to_series(), shown)
+        new = labels[~labels.isin(column.cat.categories)].unique()
+        return labels.astype(column.iloc[:0].cat.add_categories(new).dtype)
+    if column.dtype == object:
+        return pd.Series(shown.tolist(), dtype=object)
+    labels = pd.Series(shown)
+    if zone := getattr(column.dtype, "tz", None):
+        labels = labels.dt.tz_localize("UTC").dt.tz_convert(zone)
+    with suppress(TypeError, ValueError):
+        alike = labels.astype(column.dtype)
+        if column.dtype.kind not in "iu" or (alike == labels).all():
+            return alike
+    return labels
+
+
+def _longer_index(index: Any, extra: int) -> Any:
+    """Added rows count on from an integer index, and have empty entries in any other."""
+    import pandas as pd
+
+    if index.dtype.kind in "iu":
+        return index.append(pd.RangeIndex(index.max() + 1, index.max() + 1 + extra, name=index.name))
+    return index.append(index.take(np.full(extra, -1), allow_fill=True, fill_value=np.nan))

@@ -1,0 +1,186 @@
+"""CSV and TSV."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import IO
+
+import numpy as np
+import polars as pl
+
+from tenfill.errors import InputError, TenfillWarning
+from tenfill.io.parsing import HEAD_ROWS, find_header, trim
+from tenfill.io.table import Dialect, Table
+
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+SEPARATORS = [",", ";", "\t", "|"]
+ROWS_PER_WRITE = 2**18
+
+# A spreadsheet runs text that starts like a formula, unless an apostrophe comes first. Text that
+# already has apostrophes there gets one more, so that taking one off always undoes it.
+_FORMULA = r"^'*\s*[-+=@]"
+_NUMBER = r"^[-+][\d.,]*(?:[eE][-+]?\d+)?%?$"
+_ESCAPED = r"^'('*\s*[-+=@])"
+
+
+def to_utf8(data: bytes, encoding: str | None, name: str) -> bytes:
+    """The text of a file as UTF-8, with line feeds."""
+    if encoding is not None:
+        try:
+            data = data.decode(encoding).encode()
+        except (LookupError, UnicodeError) as error:
+            raise InputError(f"{name} cannot be read as {encoding}: {error}.") from None
+    elif not data.isascii():
+        from charset_normalizer import from_bytes
+
+        # Labels are not prose, so no reading is ruled out for looking odd.
+        match = from_bytes(data, cp_isolation=ENCODINGS, threshold=np.inf).best()
+        data = b"\0\0" if match is None else match.output()
+    if encoding is None and data[:64].count(b"\0") > len(data[:64]) // 4:
+        raise InputError(
+            f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Name its encoding with --encoding."
+        )
+    data = data.removeprefix("\ufeff".encode())
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
+def read_delimited(data: bytes, dialect: Dialect, name: str) -> Table:
+    """A table whose columns are all text."""
+    data = to_utf8(data, dialect.encoding, name)
+    separator = dialect.separator or _find_separator(data)
+    lines = io.BytesIO(data)
+    head, ends = [], [0]
+    for record in islice(_records(lines, separator, name), HEAD_ROWS + (dialect.header_row or 0)):
+        head.append(record)
+        ends.append(lines.tell())
+    skipped, names = find_header(head, dialect, name)
+    lines.seek(ends[skipped])
+    frame = _split_regular(data, ends[skipped], separator, len(names))
+    if frame is None:
+        frame = _split_irregular(_records(lines, separator, name), len(names), skipped + 1, name)
+    frame = pl.DataFrame([_tidy(column) for column in frame])
+    frame.columns = pl.Series(names).str.replace(_ESCAPED, "${1}").to_list()
+    rows = np.arange(skipped + 1, skipped + 1 + len(frame), dtype=np.uint32)
+    return trim(Table(frame, name, replace(dialect, separator=separator), rows))
+
+
+def _find_separator(data: bytes) -> str:
+    from clevercsv import Detector
+
+    sample = b"\n".join(data[: 2**14].split(b"\n")[:60]).decode(errors="ignore")
+    found = Detector().detect(sample, delimiters=SEPARATORS)
+    return (found and found.delimiter) or ","
+
+
+def _records(lines: Iterable[bytes], separator: str, name: str) -> Iterator[list[str]]:
+    reader = csv.reader(map(bytes.decode, lines), delimiter=separator, skipinitialspace=True)
+    try:
+        yield from reader
+    except csv.Error as error:
+        raise InputError(f"{name} is not a table ({error}). Is a quotation mark left open?") from None
+
+
+def _split_regular(data: bytes, start: int, separator: str, width: int) -> pl.DataFrame | None:
+    """The fields from byte `start` on, if every row has `width` of them, or none, and is properly quoted."""
+    has_quotes = data.find(b'"', start) >= 0
+    if has_quotes and f'{separator} "'.encode() in data:
+        return None
+    try:
+        frame = pl.read_csv(
+            data,
+            has_header=False,
+            skip_lines=data.count(b"\n", 0, start),
+            separator=separator,
+            schema=dict.fromkeys(map(str, range(width)), pl.String),
+        )
+    except pl.exceptions.PolarsError:
+        return None
+    if not frame[:, -1].has_nulls():
+        return frame
+    # polars pads a short row, which would pass for a missing value. Counting separators tells.
+    found = np.count_nonzero(np.frombuffer(data, np.uint8, offset=start) == ord(separator))
+    if has_quotes:
+        found -= sum(frame.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0))
+    blank_lines = len(re.findall(b"\n(?=\n)", data[max(start - 1, 0) :])) if frame[:, 0].has_nulls() else 0
+    return frame if found == (len(frame) - blank_lines) * (width - 1) else None
+
+
+def _split_irregular(records: Iterator[list[str]], width: int, first_row: int, name: str) -> pl.DataFrame:
+    """Rows as people type them: some short, some with separators to spare, some with a stray quote."""
+    schema = dict.fromkeys(map(str, range(width)), pl.String)
+    parts, short = [pl.DataFrame(schema=schema)], {}
+    numbered = enumerate(records)
+    while batch := list(islice(numbered, 2**14)):
+        for index, record in batch:
+            if len(record) > width and any(map(str.strip, record[width:])):
+                raise InputError(
+                    f"Row {first_row + index} of {name} has {len(record)} fields, but its header has {width}. "
+                    "Put quotes around text that holds the separator, or give --separator or --header-row."
+                )
+            if 0 < len(record) < width and record[-1].count("\n"):
+                raise InputError(
+                    f"Row {first_row + index} of {name} opens a quotation mark and never closes it."
+                )
+            if 1 < len(record) < width and record[-1].strip():
+                short[index] = len(record)
+            record[:] = record[:width] + [""] * (width - len(record))
+        parts.append(pl.DataFrame([record for _, record in batch], schema, orient="row"))
+    frame = pl.concat(parts, rechunk=True)
+    _check_short_rows(frame, short, first_row, name)
+    return frame
+
+
+def _check_short_rows(frame: pl.DataFrame, short: dict[int, int], first_row: int, name: str) -> None:
+    """A row may stop early, after a label that belongs in its column. Otherwise its fields may have slipped."""
+    if not short:
+        return
+    whole = frame.filter(~pl.int_range(pl.len()).is_in(list(short)))
+    known = {length: set(whole[:, length - 1].unique()) for length in set(short.values())}
+    for index, length in short.items():
+        if frame[index, length - 1] not in known[length]:
+            raise InputError(
+                f"Row {first_row + index} of {name} has {length} fields, but its header has {frame.width}. "
+                "Add a separator for each empty cell."
+            )
+    warnings.warn(
+        f"{len(short):,} row(s) of {name} stop early, such as row {first_row + min(short)}. "
+        "Their last cells were taken as empty.",
+        TenfillWarning,
+        stacklevel=2,
+    )
+
+
+def _tidy(column: pl.Series) -> pl.Series:
+    """Cells without outer spaces or escapes, and null where they are empty."""
+    if not column.str.contains(r"^(?:[\s'\x00]|$)").any() and not column.str.contains(r"[\s\x00]$").any():
+        return column
+    column = column.str.strip_chars("\0").str.strip_chars().str.replace(_ESCAPED, "${1}")
+    return column.set(column == "", None)
+
+
+def write_delimited(chunks: Iterable[pl.DataFrame], file: IO[bytes], separator: str, *, header: bool) -> None:
+    """Write frames with the same columns as one table, in UTF-8."""
+    for index, chunk in enumerate(chunks):
+        if header and index == 0:
+            names = _escape(pl.Series(chunk.columns))
+            file.write(pl.DataFrame(schema=list(names)).write_csv(separator=separator).encode())
+        # Short writes answer Ctrl-C, and Python's own file reports a full disk or a closed pipe plainly.
+        for part in chunk.iter_slices(ROWS_PER_WRITE):
+            buffer = io.BytesIO()
+            escaped = pl.DataFrame([_escape(column) for column in part])
+            escaped.write_csv(buffer, include_header=False, separator=separator)
+            file.write(buffer.getbuffer())
+
+
+def _escape(column: pl.Series) -> pl.Series:
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return column
+    column = column.cast(pl.String)
+    risky = column.str.contains(_FORMULA)
+    if risky.any():
+        risky &= ~column.str.contains(_NUMBER)
+    return ("'" + column).zip_with(risky, column).alias(column.name) if risky.any() else column

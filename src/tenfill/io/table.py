@@ -1,0 +1,89 @@
+"""A table, and what is known of where it came from."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from tenfill.arrays import Ints
+from tenfill.errors import InputError
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a file is written. Whatever is None is found from the file itself.
+
+    `header_row` counts from 1, and 0 says that there is no header. `dates` is "dmy", "mdy", "ymd" or "text".
+    """
+
+    separator: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    header_row: int | None = None
+    decimal: str | None = None
+    dates: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"decimal must be '.' or ','; got {self.decimal!r}.")
+        if self.dates not in (None, "dmy", "mdy", "ymd", "text"):
+            raise InputError(f"dates must be 'dmy', 'mdy', 'ymd' or 'text'; got {self.dates!r}.")
+
+
+@dataclass(frozen=True)
+class Table:
+    """A polars or pandas frame. Columns read from text stay text until their role is known.
+
+    `rows` numbers each row as a spreadsheet would. An array's table has a row for each of the cells
+    of `shape`, in C order, and `dataset` is the xarray Dataset that held it.
+    """
+
+    frame: Any
+    name: str = "the table"
+    dialect: Dialect = Dialect()
+    rows: Ints | None = None
+    shape: tuple[int, ...] | None = None
+    dataset: Any = None
+
+    def where(self, row: int, column: object) -> str:
+        """Words that lead a user to one entry."""
+        if self.shape is not None:
+            return f"cell {tuple(map(int, np.unravel_index(row, self.shape)))} of {self.name}"
+        return f"row {row if self.rows is None else self.rows[row]}, column {column!r} of {self.name}"
+
+    def column(self, wanted: Any) -> Any:
+        """The name of the column that a user means by `wanted`."""
+        return find_name(wanted, list(self.frame.columns), f"column in {self.name}")
+
+
+def find_name(wanted: Any, names: Sequence[Any], what: str) -> Any:
+    """The name that `wanted` spells, if need be in another case or spacing, or else whose position it is."""
+    for spelling in (str, lambda name: str(name).strip().casefold(), _letters):
+        found = [name for name in names if spelling(name) == spelling(wanted) != ""]
+        if len(found) > 1:
+            raise InputError(f"{wanted!r} names more than one {what}: {listed(found)}.")
+        if found:
+            return found[0]
+    is_position = isinstance(wanted, Integral) or (isinstance(wanted, str) and wanted.isdecimal())
+    if is_position and -len(names) <= int(wanted) < len(names):
+        return names[int(wanted)]
+    raise InputError(f"{wanted!r} names no {what}; there are {listed(names)}.")
+
+
+def listed(items: Sequence[Any], most: int = 12) -> str:
+    """The first few items, for a message."""
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(quoted, items[:most])) + rest
+
+
+def quoted(item: Any) -> str:
+    """An item as a message shows it: cut short, with control characters spelled out."""
+    text = repr(item) if isinstance(item, str) else str(item)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def _letters(name: Any) -> str:
+    return re.sub(r"[\s_]", "", str(name).casefold())
