@@ -1,0 +1,339 @@
+"""Foster and Risteski's estimators: least squares under a sum-of-squares nuclear norm."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import norm
+from sklearn.utils.validation import check_is_fitted
+
+from tenfill.arrays import Floats, Ints
+from tenfill.data.columns import read_numbers
+from tenfill.data.dataset import Dataset, pick
+from tenfill.data.labels import Cells
+from tenfill.data.observations import Observations
+from tenfill.data.symmetry import Symmetry, with_images
+from tenfill.errors import InputError, LimitError
+from tenfill.estimators.base import BaseCompleter, Estimator
+from tenfill.estimators.settings import real_number, seed_of
+from tenfill.quality.baselines import Additive, fit_additive
+from tenfill.quality.calibration import root_mean_square
+from tenfill.quality.report import Trial, assess
+from tenfill.runtime.threads import chunks, using_threads
+from tenfill.sos.atoms import Atoms
+from tenfill.sos.box import check_box
+from tenfill.sos.designs import Completion, Design, Model, Sensing, entries, whole
+from tenfill.sos.fit import certified_fit
+from tenfill.sos.inputs import read_array
+from tenfill.sos.moments import check_memory
+from tenfill.sos.objective import Objective
+from tenfill.sos.results import Certificate
+from tenfill.sos.routes import check_settings
+from tenfill.sos.tensors import MAX_DENSE_CELLS
+from tenfill.sos.validation import Fold, Rehearsal, rehearse
+
+MAX_ROWS = 20_000_000
+_ENOUGH_HELD_ROWS = 300
+_MAX_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class _Units:
+    """The solvers see values divided by `value`, and the tensor divided by `tensor`."""
+
+    value: float
+    tensor: float
+
+
+@dataclass(frozen=True)
+class SoSPredictor:
+    """`offset + model`, averaged over the swaps and held to `max_abs`; `fallback` serves unseen labels."""
+
+    model: Atoms | Floats
+    offset: Additive
+    fallback: Additive
+    symmetry: Symmetry
+    max_abs: float
+
+    def at(self, coords: Ints) -> Floats:
+        """The estimates at cells, (n, 3), in which a negative code is an unseen label."""
+        estimates, seen = self.fallback.predict(coords), (coords >= 0).all(axis=1)
+        images = self.symmetry.images(coords[seen])
+        fitted = self.offset.predict(images) + entries(self.model, images)
+        estimates[seen] = fitted.reshape(len(self.symmetry.swaps), -1).mean(axis=0)
+        return estimates.clip(-self.max_abs, self.max_abs)
+
+
+class _SoSEstimator(Estimator):
+    """The settings that both estimators have, and the way from them to a certified fit and back."""
+
+    degree: int
+    radius: float | None
+    alpha: float | None
+    solver: str
+
+    certificate_: Certificate
+    alpha_: float | None
+
+    @property
+    def _validates(self) -> bool:
+        return self.radius is None and self.alpha is None
+
+    def _check_settings(self, shape: tuple[int, ...]) -> None:
+        check_settings(self.degree, self.solver)
+        if self.radius is not None and self.alpha is not None:
+            raise InputError("Give radius or alpha, not both.")
+        for name in ("radius", "alpha", "max_abs"):
+            if (setting := getattr(self, name, None)) is not None:
+                real_number(name, setting)
+        if self.solver == "sdp":
+            check_memory(shape, self.degree)
+
+    def _objective(self, design: Design, units: _Units) -> Objective:
+        """The problem in the solvers' units, where settings far from 1 are as good as 0 or infinity."""
+        if self.radius is not None:
+            return Objective(design, radius=float(np.clip(self.radius / units.tensor, 1e-50, 1e50)))
+        if self.alpha is not None:
+            alpha = self.alpha / units.value * (units.tensor / units.value)
+            return Objective(design, alpha=float(np.clip(alpha, 1e-50, 1e50)))
+        return Objective(design)
+
+    def _solve(self, rehearsal: Rehearsal, units: _Units, rng: np.random.Generator) -> tuple[Model, bool]:
+        """The fitted tensor in the data's units, and whether it converged. Sets `certificate_` and `alpha_`."""
+        objective = rehearsal.objective
+        fit = certified_fit(objective, rehearsal.start, int(self.degree), self.solver, rng)
+        found = fit.certificate
+        self.certificate_ = replace(
+            found,
+            objective=found.objective * units.value * units.value,
+            lower_bound=found.lower_bound * units.value * units.value,
+            norm=found.norm * units.tensor,
+        )
+        self.alpha_ = (
+            objective.alpha * units.value * (units.value / units.tensor) if self._validates else self.alpha
+        )
+        model = fit.model
+        return model.scaled(units.tensor) if isinstance(model, Atoms) else model * units.tensor, fit.converged
+
+
+class SoSCompleter(_SoSEstimator, BaseCompleter):
+    """Completion of three-way data under the sum-of-squares nuclear norm, with a certificate.
+
+    It minimises the mean squared error subject to a norm of at most `radius`, or plus `alpha` times the
+    norm. Given either, it fits the values as they are. Given neither, it chooses `alpha_` by validation,
+    and (without `max_abs`) fits what is left after the mean or the labels' additive effects.
+
+    Parameters
+    ----------
+    degree : an even number from 4.
+    radius, alpha : at most one of them, above 0.
+    max_abs : a bound on the size of every entry, observed or not.
+    solver : "sdp" for the full moment program, "factored" for a sum of rank-one terms and a degree-4 proof,
+        or "auto" for the second and then, if the gap is open and the program is small enough, the first.
+    symmetric : modes that share their labels and can be swapped.
+    holdout : the pattern in which rows are held out, for validation and for `report_`.
+
+    Attributes
+    ----------
+    certificate_ : `objective`, `lower_bound`, `gap` and `status` of the fit.
+    alpha_ : the penalty, or None under a radius.
+    tensor_ : the estimate of every cell, in the order of `labels_`.
+    """
+
+    predictor_: SoSPredictor
+
+    def __init__(
+        self,
+        degree: int = 6,
+        *,
+        radius: float | None = None,
+        alpha: float | None = None,
+        max_abs: float | None = None,
+        solver: str = "auto",
+        symmetric: Any = None,
+        holdout: Any = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.degree = degree
+        self.radius = radius
+        self.alpha = alpha
+        self.max_abs = max_abs
+        self.solver = solver
+        self.symmetric = symmetric
+        self.holdout = holdout
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _fit(self, data: Dataset, seed: int) -> None:
+        self._check_data(data)
+        rng, holdout = np.random.default_rng(seed), self._holdout(data, seed)
+        blank, rows = self._centred(data)
+        scale = root_mean_square(rows.values, rows.weights) or 1.0
+        units = _Units(scale, scale)
+
+        splits = list(holdout.splits(data, _fold_count(holdout.share * data.size)))
+        blanks, folds = [], []
+        for train, held in splits:
+            train_blank, train_rows = self._centred(train)
+            blanks.append(train_blank)
+            folds.append(Fold(_completion(train_rows, scale), partial(_held_error, train_blank, held, scale)))
+        objective = replace(self._objective(_completion(rows, scale), units), max_abs=blank.max_abs / scale)
+        rehearsal = rehearse(objective, folds, rng)
+        del folds  # The proof needs the memory.
+        trials = [
+            Trial(
+                train,
+                held,
+                replace(predictor, model=model.scaled(scale)).at(self._as_seen_by(train, held.coords)),
+            )
+            for (train, held), predictor, model in zip(splits, blanks, rehearsal.models, strict=True)
+        ]
+
+        model, converged = self._solve(rehearsal, units, rng)
+        self.predictor_ = replace(blank, model=model)
+        rank = len(model) if isinstance(model, Atoms) else None
+        self.report_, self.calibration_ = assess(data, holdout, trials, rank=rank, converged=converged)
+
+    def _check_data(self, data: Dataset) -> None:
+        if len(data.shape) != 3:
+            raise InputError(
+                f"The sum-of-squares estimator needs exactly 3 modes; the data have {len(data.shape)}. "
+                "Join two modes into one, or use the default estimator."
+            )
+        self._check_settings(data.shape)
+        if self.max_abs is not None:
+            check_box(data.shape)
+        if data.size > MAX_ROWS:
+            raise LimitError(
+                f"The sum-of-squares estimator holds at most {MAX_ROWS:,} rows; there are {data.size:,}. "
+                "Use the default estimator."
+            )
+
+    def _centred(self, data: Dataset) -> tuple[SoSPredictor, Observations]:
+        """A predictor whose model is still zero, and the rows that the model is to fit."""
+        symmetry = self.schema_.symmetry
+        data = data.transform(with_images, symmetry)
+        rows, additive = data.gather(pick, 1.0), fit_additive(data)
+        offset = replace(additive, mean=0.0, effects=np.zeros_like(additive.effects))
+        if self._validates and self.max_abs is None:
+            # Weak effects are mostly chance, and would add terms to the tensor instead of removing them.
+            left = root_mean_square(rows.values - additive.predict(rows.coords), rows.weights)
+            strong = left < 0.9 * data.moments.deviation
+            offset = additive if strong else replace(offset, mean=additive.mean)
+        bound = np.inf if self.max_abs is None else float(self.max_abs)
+        blank = SoSPredictor(Atoms.none(data.shape), offset, additive, symmetry, bound)
+        return blank, replace(rows, values=rows.values - offset.predict(rows.coords))
+
+    def _as_seen_by(self, train: Dataset, coords: Ints) -> Ints:
+        """The cells, with the labels that `train` lacks marked as unseen."""
+        counts = [sum(train.counts[twin] for twin in self.schema_.symmetry.orbit(mode)) for mode in range(3)]
+        return np.where(np.column_stack(list(map(np.take, counts, coords.T))) > 0, coords, -1)
+
+    def _estimate(self, cells: Cells) -> Floats:
+        return self.predictor_.at(cells.coords)
+
+    def _check_state(self) -> None:
+        if self.predictor_.model.shape != self.schema_.shape:
+            raise InputError("The fitted tensor does not match the labels.")
+
+    @property
+    def tensor_(self) -> Floats:
+        """The estimate of every cell, in the order of `labels_`."""
+        shape = self.schema_.shape
+        if prod(shape) > MAX_DENSE_CELLS:
+            raise LimitError(f"The tensor has {prod(shape):,} cells, over {MAX_DENSE_CELLS:,}; use predict.")
+        parts = (
+            np.unravel_index(np.arange(part.start, part.stop), shape) for part in chunks(prod(shape), 1 << 18)
+        )
+        return np.concatenate([self.predictor_.at(np.column_stack(part)) for part in parts]).reshape(shape)
+
+
+class SoSRegressor(_SoSEstimator):
+    """Tensor sensing: y is the inner product of an unknown three-way tensor with each tensor in X.
+
+    The parameters, `certificate_` and `alpha_` are those of `SoSCompleter`. The fitted tensor is `coef_`,
+    (d1, d2, d3). There is no intercept.
+    """
+
+    coef_: Floats
+
+    def __init__(
+        self,
+        degree: int = 6,
+        *,
+        radius: float | None = None,
+        alpha: float | None = None,
+        solver: str = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.degree = degree
+        self.radius = radius
+        self.alpha = alpha
+        self.solver = solver
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to the measurements `y`, (n,), taken with the tensors `X`, (n, d1, d2, d3)."""
+        sensors = read_array(X, "X", 4)
+        values, weights = read_numbers(y, len(sensors), "y"), np.ones(len(sensors))
+        if sample_weight is not None:
+            weights = read_numbers(sample_weight, len(sensors), "sample_weight")
+            if weights.min() < 0 or not weights.any():
+                raise InputError("sample_weight must not be negative, nor zero throughout.")
+        self._check_settings(sensors.shape[1:])
+        rng = np.random.default_rng(seed_of(self.random_state))
+        scale = root_mean_square(values, weights) or 1.0
+        size = (
+            float(norm([norm(sensor.ravel(), check_finite=False) for sensor in sensors])) / sensors.size**0.5
+            or 1.0
+        )
+        units = _Units(scale, scale / size)
+
+        def design(weights: Floats) -> Sensing:
+            return Sensing(sensors, 1 / size, values / scale, weights / weights.sum())
+
+        # A fold shares the sensors with the whole, and gives its held-out rows no weight.
+        folds, rows = [], np.flatnonzero(weights)
+        if self._validates and len(rows) > 1:
+            for held in np.array_split(rng.permutation(rows), min(10, len(rows)))[
+                : _fold_count(len(rows) / 10)
+            ]:
+                kept = weights * ~np.isin(np.arange(len(weights)), held)
+                folds.append(Fold(design(kept), partial(_sensing_error, design(weights), held)))
+        with using_threads(self.n_jobs):
+            model, _ = self._solve(rehearse(self._objective(design(weights), units), folds, rng), units, rng)
+        self.coef_ = whole(model)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """The inner product of `coef_` with each tensor in `X`, (n, d1, d2, d3): (n,)."""
+        check_is_fitted(self)
+        sensors = read_array(X, "X", 4)
+        if sensors.shape[1:] != self.coef_.shape:
+            raise InputError(
+                f"X holds tensors of shape {sensors.shape[1:]}, but the model's is {self.coef_.shape}."
+            )
+        return np.tensordot(sensors, self.coef_, 3)
+
+
+def _fold_count(held_rows: float) -> int:
+    """Enough folds to hold out a few hundred rows, if each holds out this many."""
+    return int(np.clip(_ENOUGH_HELD_ROWS // held_rows, 1, _MAX_FOLDS))
+
+
+def _completion(rows: Observations, scale: float) -> Completion:
+    return Completion.of(rows.coords, rows.values / scale, rows.mass / rows.mass.sum(), rows.shape)
+
+
+def _held_error(blank: SoSPredictor, held: Observations, scale: float, atoms: Atoms) -> float:
+    errors = (held.values - replace(blank, model=atoms.scaled(scale)).at(held.coords)) / scale
+    return float(held.mass @ errors**2)
+
+
+def _sensing_error(design: Sensing, held: Ints, atoms: Atoms) -> float:
+    return float(design.shares[held] @ (design.values - design.measure(atoms))[held] ** 2)

@@ -1,0 +1,117 @@
+"""The solver of the full program: Douglas-Rachford splitting between the cone and the moments.
+
+A problem enters only through its proximal step on the mass and the third moments, so norms, completion
+and sensing share this loop. No iterate is trusted: every few steps both sides are repaired into proofs.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from math import log
+
+import numpy as np
+from scipy import linalg
+
+from tenfill.arrays import Floats
+from tenfill.runtime.progress import advance
+from tenfill.runtime.threads import parallel_map
+from tenfill.sos.anderson import Anderson
+from tenfill.sos.moments import Block, MomentProgram, step_work
+from tenfill.sos.results import OPTIMAL_GAP, TARGET_GAP, relative_gap
+
+# (mass, tensor, p, q) -> the minimiser of the objective + p/2 (. - mass)^2 + q/2 |. - tensor|^2
+ProximalStep = Callable[[float, Floats, float, float], tuple[float, Floats]]
+
+_CHECK_EVERY = 10
+_MAX_STEPS = 4000
+_EARLY_STEPS = (3, 7, 13, 21)  # Too soon for the repairs to say which side lags.
+# After this much work (see `step_work`), the solver settles for a gap that counts as closed.
+_PATIENCE = 2e11
+
+
+@dataclass(frozen=True)
+class Witness:
+    """Two proved facts: `tensor` has nuclear norm at most `mass`, and `dual` injective norm at most `dual_norm`."""
+
+    tensor: Floats
+    mass: float
+    dual: Floats
+    dual_norm: float
+
+
+def solve(program: MomentProgram, proximal: ProximalStep, record: Callable[[Witness], float]) -> None:
+    """Iterate until the gap closes. `record` takes each witness and returns the best gap so far."""
+    matrix, squares, blocks = program.matrix, program.column_squares, program.blocks
+    transposed = matrix.T
+    point = np.zeros(matrix.shape[0])
+    anderson = Anderson(len(point))
+    ranks = [block.size for block in blocks]
+    order, work = sum(ranks), step_work(program.shape, program.degree)
+    first_stiffness = stiffness = 0.1 / squares[0]
+    repairs: list[tuple[float, float]] = []
+
+    for count in range(1, _MAX_STEPS + 1):
+        positive, ranks = _project(point, blocks, ranks)
+        negative = positive - point
+        moments = transposed @ (positive + negative) / squares
+        target = moments[program.third].reshape(program.shape).copy()
+        target_mass = moments[0]
+        mass, tensor = proximal(target_mass, target, stiffness * squares[0], stiffness * squares[1])
+        moments[0], moments[program.third] = mass, tensor.ravel()
+
+        change = _size_ratio(positive, negative, sum(ranks), order) if count in _EARLY_STEPS else 1.0
+        if count % _CHECK_EVERY == 0:
+            dual = stiffness * squares[1] * (tensor - target)
+            dual_norm = program.injective_bound(stiffness * negative, dual)
+            witness = Witness(tensor, program.mass_bound(moments), dual, dual_norm)
+            gap = record(witness)
+            if gap <= (TARGET_GAP if count * work < _PATIENCE else OPTIMAL_GAP / 2):
+                return
+            advance("Solving the moment program", log(min(gap, 1)) / log(TARGET_GAP))
+            price = stiffness * squares[0] * (target_mass - mass)
+            repairs.append((relative_gap(mass, witness.mass), relative_gap(price, dual_norm)))
+            if len(repairs) >= 4 + count // 200:
+                change = _repair_ratio(repairs[-3:])
+
+        if not 1 / 1.6 < change < 1.6 and 1e-7 < stiffness * change / first_stiffness < 1e5:
+            stiffness *= change
+            point = positive - negative / change
+            anderson.forget()
+            repairs.clear()
+            continue
+        point = anderson.advance(point, matrix @ moments - positive)
+
+
+def _size_ratio(positive: Floats, negative: Floats, rank: int, order: int) -> float:
+    """The factor on the stiffness that gives the two sides' eigenvalues about the same size."""
+    if rank in (0, order):
+        return 0.2 if rank else 5.0
+    ratio = np.linalg.norm(negative) / np.linalg.norm(positive) * np.sqrt(rank / (order - rank))
+    return float(np.clip(ratio, 0.1, 10))
+
+
+def _repair_ratio(repairs: list[tuple[float, float]]) -> float:
+    """The factor on the stiffness that makes the repairs of the two sides cost about the same."""
+    primal, dual = np.exp(np.log(np.array(repairs) + 1e-12).mean(axis=0))
+    return float(np.clip(np.sqrt(primal / dual), 0.2, 5))
+
+
+def _project(point: Floats, blocks: list[Block], ranks: list[int]) -> tuple[Floats, list[int]]:
+    """The nearest positive blocks, packed, and their ranks. `ranks` are those of the last call."""
+
+    def project(index: int) -> tuple[Floats, int]:
+        values, vectors = _eigenpairs(blocks[index].unpack(point), ranks[index])
+        root = vectors[:, values > 0] * np.sqrt(values[values > 0])
+        return blocks[index].pack(root @ root.T), root.shape[1]
+
+    indices = range(len(blocks))
+    parts = parallel_map(project, indices) if blocks[0].size > 64 else list(map(project, indices))
+    return np.concatenate([packed for packed, _ in parts]), [rank for _, rank in parts]
+
+
+def _eigenpairs(lower: Floats, rank: int) -> tuple[Floats, Floats]:
+    """Eigenpairs that include the positive ones, of which there are about `rank`."""
+    if 6 * rank + 40 < len(lower):
+        with suppress(linalg.LinAlgError):  # Inverse iteration can fail in a tight cluster.
+            return linalg.eigh(lower, subset_by_value=(0, np.inf), driver="evx", check_finite=False)
+    return np.linalg.eigh(lower)
