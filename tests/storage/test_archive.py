@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -136,6 +137,11 @@ def test_any_plain_value_comes_back_the_same(tmp_path_factory, value):
         "\ud800",
         dt.datetime(2013, 11, 3, 1, 30, fold=1, tzinfo=zoneinfo.ZoneInfo("America/New_York")),
         dt.datetime(2013, 1, 1, tzinfo=dt.UTC),
+        pd.Period("2013-01-07", "W"),
+        pd.Interval(0.5, 2.0),
+        pd.Interval(pd.Timedelta("1h"), pd.Timedelta("2h"), "left"),
+        pd.Interval(pd.Timestamp("2013-01-01", tz="Asia/Tokyo"), pd.Timestamp("2013-01-02", tz="Asia/Tokyo")),
+        pd.Timestamp("2013-01-01 00:00:00.000000001"),
     ],
     ids=ascii,
 )

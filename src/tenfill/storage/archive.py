@@ -18,6 +18,7 @@ import numpy as np
 
 from tenfill.arrays import Array
 from tenfill.errors import InputError
+from tenfill.storage.annotations import annotations_of
 from tenfill.storage.atomic import replacing
 from tenfill.storage.values import PLAIN_KINDS, Decoder, Encoder
 
@@ -36,7 +37,7 @@ def write_model(estimator: Any, path: Location) -> None:
     cls = type(estimator)
     if not cls.__module__.startswith("tenfill."):
         raise InputError(f"Only tenfill's own estimators can be saved this way, not a {cls.__name__}.")
-    fitted = {name: value for name, value in vars(estimator).items() if name[-1] == "_" and name[0] != "_"}
+    fitted = {name: value for name, value in vars(estimator).items() if _is_fitted_name(name)}
     if not fitted:
         raise InputError(f"This {cls.__name__} is not fitted, so there is nothing to save.")
     encoder = Encoder()
@@ -72,9 +73,16 @@ def read_state(path: Location, cls: type[State]) -> State:
         return decoder.decode(tree, cls, "the file")
 
 
+def _is_fitted_name(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
 def _build_model(model: dict[str, Any], cls: type, decoder: Decoder) -> Any:
     estimator = cls(**{name: decoder.decode(tree, Any, name) for name, tree in model["parameters"].items()})
     vars(estimator).update(decoder.decode_fields(model["fitted"], cls))
+    for name in filter(_is_fitted_name, annotations_of(cls)):
+        if not hasattr(estimator, name):
+            raise TypeError(f"{cls.__name__}.{name} is missing")
     # Each dataclass has checked itself. Only the estimator knows whether they agree with each other.
     if hasattr(estimator, "_check_state"):
         estimator._check_state()

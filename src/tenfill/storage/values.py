@@ -12,6 +12,7 @@ import uuid
 import zoneinfo
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +55,13 @@ _SCALARS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "range": (range, lambda span: [span.start, span.stop, span.step], lambda parts: range(*parts)),
     "dtype": (np.dtype, lambda dtype: dtype.name, np.dtype),
 }
+# The labels that `to_period` and `pandas.cut` make, with the attributes from which pandas rebuilds them.
+_PANDAS_LABELS: dict[str, Callable[[Any], dict[str, Any]]] = {
+    "Period": lambda period: {"ordinal": period.ordinal, "freq": period.freqstr},
+    "Interval": lambda span: {"left": span.left, "right": span.right, "closed": span.closed},
+    "Timestamp": lambda moment: {"ts_input": moment.isoformat(), "tz": getattr(moment.tzinfo, "key", None)},
+    "Timedelta": lambda span: {"value": span.to_timedelta64()},
+}
 
 
 class Encoder:
@@ -75,6 +83,10 @@ class Encoder:
             return {"scalar": [value.dtype.str, value.tobytes().hex()]}
         if isinstance(value, np.generic):
             return self.encode(value.item())
+        if isinstance(value, np.random.Generator | np.random.RandomState):
+            return None  # The fit has moved it on, so it could not repeat that fit any more than None can.
+        if type(value).__module__.startswith("pandas") and (name := type(value).__name__) in _PANDAS_LABELS:
+            return {"pandas": [name, self.encode(_PANDAS_LABELS[name](value))]}
         if isinstance(value, Enum):
             return {"member": [type(value).__name__, value.name]}
         if isinstance(value, type) and issubclass(value, (float, np.floating)):
@@ -153,6 +165,8 @@ class Decoder:
             return array if tag == "objects" else array.astype(np.dtypes.StringDType())
         if tag == "scalar":
             return np.frombuffer(bytes.fromhex(content[1]), content[0])[0]
+        if tag == "pandas" and content[0] in _PANDAS_LABELS:
+            return getattr(import_module("pandas"), content[0])(**self._build(content[1], classes, name))
         if tag == "float_type":
             return np.dtype(content).type
         if tag == "dict":
