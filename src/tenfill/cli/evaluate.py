@@ -1,0 +1,96 @@
+"""tenfill evaluate."""
+
+import json
+from typing import Any
+
+import click
+
+from tenfill.cli.console import progress, say
+from tenfill.cli.options import data_options, level_option, model_options, source_argument, split
+from tenfill.filling.methods import METHODS
+
+
+def _methods(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    choice = click.Choice([*METHODS, "all"], case_sensitive=False)
+    names = [choice.convert(name, parameter, context) for text in given for name in split(text)]
+    return list(METHODS) if "all" in names else names
+
+
+def _holdout(context: click.Context, parameter: click.Parameter, text: str) -> tuple[str, str]:
+    from tenfill.data.holdout import PATTERNS
+
+    pattern, _, mode = text.partition(":")
+    pattern = pattern.strip().lower().replace("fibers", "fibres")
+    return click.Choice(PATTERNS).convert(pattern, parameter, context), mode.strip()
+
+
+@click.command()
+@source_argument
+@click.option(
+    "--method",
+    "--methods",
+    "methods",
+    metavar="A,B",
+    multiple=True,
+    callback=_methods,
+    help=f"Any of {', '.join(METHODS)}; or all.  [default: all but sos, which is slow]",
+)
+@click.option(
+    "--holdout",
+    metavar="PATTERN[:MODE]",
+    default="auto",
+    callback=_holdout,
+    help="What to hold out: rows, cells, runs, fibres, labels or latest, as in labels:site.  "
+    "[default: auto, the pattern of the holes]",
+)
+@click.option(
+    "--test-size",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="SHARE",
+    help="The share of the rows to hold out.  [default: 0.1, and at most 100,000 rows]",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
+@click.option(
+    "--html", metavar="FILE", help="Also write one page with plots. Adds the cp method, for its factors."
+)
+@data_options
+@level_option
+@model_options
+def evaluate(source: str, methods: list[str], as_json: bool, html: str | None, **options: Any) -> None:
+    """Compare the methods and the baselines on held-out rows.
+
+    Each method is fitted without those rows, and scored on them. Rows whose value is empty are left out.
+    """
+    from tenfill.cli.inputs import estimator_settings, load_problem
+    from tenfill.io.files import STANDARD_STREAM, check_writable
+    from tenfill.report import comparison
+
+    methods = methods or list(comparison.DEFAULT_METHODS)
+    if html == STANDARD_STREAM:
+        raise click.UsageError("Standard output holds the figures. Name a file for --html.")
+    if html is not None:
+        check_writable(html, [source])
+        methods.append("cp")
+    problem = load_problem(source, options)
+    pattern, mode = options["holdout"]
+    with progress():
+        evaluation = comparison.evaluate(
+            problem.X,
+            problem.y,
+            problem.weights,
+            methods=methods,
+            holdout=(pattern, problem.mode(mode)) if mode else pattern,
+            test_size=options["test_size"],
+            level=options["level"],
+            value=str(problem.value),
+            **problem.structure,
+            **estimator_settings(options),
+        )
+    click.echo(json.dumps(evaluation.to_dict(), indent=2) if as_json else evaluation)
+    for warning in evaluation.warnings:
+        say(f"Warning: {warning}")
+    if html is not None:
+        from tenfill.report.page import write_page
+
+        write_page(evaluation, html)
+        say(f"Wrote {html}.")

@@ -1,0 +1,81 @@
+"""What the plots share: colours, figures, and axes of labels."""
+
+import io
+import warnings
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+
+from tenfill.arrays import Array, Ints
+from tenfill.data.labels import Mode
+from tenfill.report.wording import shortened
+
+# Okabe and Ito's colours, which readers with colour blindness can tell apart.
+BLUE, ORANGE, GREEN, PURPLE = PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")
+INK, GREY = "#24292f", "#8c959f"
+WIDTH = 10.0  # Inches. Every plot has this width, so that their text is of one size on the page.
+SMALL = 8.5  # Points.
+
+
+class Plot(Figure):
+    """A Matplotlib figure that shows itself in a notebook, and that pyplot does not keep alive."""
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        with warnings.catch_warnings():
+            # An SVG's text is drawn by the browser, which has fonts for every script.
+            if kwargs.get("format") == "svg":
+                warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+            super().savefig(*args, **kwargs)
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", dpi=100)
+        return buffer.getvalue()
+
+
+def panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Plot, Array]:
+    """A figure of this height in inches, and its (rows, columns) axes."""
+    figure = Plot(figsize=(WIDTH, height), layout="constrained")
+    grid = figure.subplots(rows, columns, squeeze=False, **options)
+    for axes in grid.flat:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.spines[["left", "bottom"]].set_color(GREY)
+        axes.tick_params(color=GREY, labelcolor=INK, labelsize=SMALL)
+    return figure, grid
+
+
+def caption(label: Any, length: int = 28) -> str:
+    """A label as plain text of a bounded length. Matplotlib would read $...$ as mathematics."""
+    return shortened(label, length).replace("$", r"\$")
+
+
+def display_order(mode: Mode, importance: Array) -> Ints:
+    """The codes of a mode in its own order if it has one, and otherwise by falling importance."""
+    return np.argsort(-importance if mode.positions is None else mode.positions, kind="stable")
+
+
+def label_axis(axis: Axis, labels: Array, most: int, room: int = 32) -> None:
+    """Mark an axis on which `labels` lie at 0, 1, ... with at most `most` of them.
+
+    On an x axis they are slanted if they would need more than `room` characters.
+    """
+    places = range(0, len(labels), -(-len(labels) // most))
+    texts = [caption(labels[place], 18) for place in places]
+    slanted = axis is axis.axes.xaxis and len(texts) * max(map(len, texts)) > room
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    axis.set_ticks(places, texts, **slant)
+
+
+def name_axes(axes: Axes, x: str | None = None, y: str | None = None, title: str | None = None) -> None:
+    """Set those of the axis labels and the title that are given."""
+    axes.set_xlabel(x or "", fontsize=SMALL + 0.5, color=INK)
+    axes.set_ylabel(y or "", fontsize=SMALL + 0.5, color=INK)
+    axes.set_title(title or "", fontsize=SMALL + 1, color=INK, loc="left")
+
+
+def evenly(count: int, most: int) -> Ints:
+    """At most `most` evenly spaced positions in range(count)."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)

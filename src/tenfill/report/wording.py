@@ -1,0 +1,53 @@
+"""Labels and numbers as people read them."""
+
+from typing import Any
+
+import numpy as np
+
+from tenfill.data.labels import Mode
+from tenfill.runtime.text import printable
+
+
+def label_text(label: Any) -> str:
+    """A label on one line, with no control characters; a moment at midnight is its date."""
+    if isinstance(label, np.datetime64):
+        return str(np.datetime_as_string(label, "auto")).replace("T", " ")
+    if isinstance(label, np.timedelta64):
+        label = label.astype("m8[us]").item()
+    text = str(label)
+    if isinstance(label, float):
+        text = text.removesuffix(".0")
+    return " ".join(printable(text).split())
+
+
+def shortened(label: Any, length: int) -> str:
+    """`label_text` in at most `length` characters. Ids often differ only at one end, so both ends stay."""
+    text = label_text(label)
+    if len(text) <= length:
+        return text
+    return f"{text[: length // 2]}\N{HORIZONTAL ELLIPSIS}{text[-((length - 1) // 2) :]}"
+
+
+def mode_name(mode: Mode) -> str:
+    """A mode's column name, or its position where it has none."""
+    return label_text(mode.name) if isinstance(mode.name, str) else f"mode {mode.name}"
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """A figure to so many significant digits, or nothing where there is none."""
+    if value is None:
+        return ""
+    return f"{value:,.0f}" if 10**digits <= abs(value) + 0.5 < 1e12 else f"{value:.{digits}g}"
+
+
+def percent(share: float | None) -> str:
+    """A share as a percentage, with more decimals where it is tiny."""
+    if share is None:
+        return ""
+    return f"{share:.1%}" if share >= 0.01 or not share else f"{100 * share:.2g}%"
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    """Lines of a table whose first column is set to the left, and the others to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in rows]

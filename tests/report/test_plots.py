@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+import tenfill
+from tenfill.report import evaluate, plots
+from tenfill.report.plots.missing import binned_density
+from tenfill.report.wording import label_text, number
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")  # Matplotlib's own font has no Japanese.
+def test_a_plot_shows_itself_in_a_notebook(evaluation):
+    assert plots.plot_outliers(evaluation)._repr_png_().startswith(b"\x89PNG")
+
+
+def test_predictions_are_plotted_against_actual_values(evaluation):
+    points = plots.plot_predictions(evaluation).axes[0].collections[0].get_offsets()
+    np.testing.assert_array_equal(points.T, [evaluation.best.predicted, evaluation.held.values])
+
+
+def test_coverage_rises_through_the_figure_in_the_table(evaluation):
+    levels, covered = plots.plot_coverage(evaluation).axes[0].lines[0].get_data()
+    assert (np.diff(covered) >= 0).all()
+    assert covered[list(levels).index(0.9)] == evaluation.best.coverage
+
+
+def test_a_slice_puts_held_out_rows_beside_their_estimates(evaluation):
+    figure = plots.plot_slices(evaluation, count=2)
+    assert figure.get_supxlabel() == "day"
+    predicted = dict(zip(evaluation.held.values, evaluation.best.predicted, strict=True))
+    for axes in figure.axes:
+        days, values = axes.collections[-1].get_offsets().T
+        assert len(days)
+        np.testing.assert_allclose(
+            axes.lines[0].get_ydata()[days.astype(int)], [predicted[v] for v in values]
+        )
+    assert plots.plot_slices(evaluation, along="sensor").get_supxlabel() == "sensor"
+
+
+def test_loadings_stand_beside_their_labels(evaluation):
+    model = evaluation.cp_model
+    sensors = plots.plot_factors(model).axes[4]
+    labels = [int(text.get_text()) for text in sensors.get_yticklabels()]
+    np.testing.assert_allclose([bar.get_width() for bar in sensors.patches], model.factors_[2][labels, 0])
+    with pytest.raises(tenfill.InputError, match="fitted CPCompleter"):
+        plots.plot_factors(tenfill.CPCompleter())
+
+
+def test_the_missing_pattern_counts_a_repeated_cell_once():
+    X = [(a, b) for a in range(8) for b in range(5) if (a, b) != (7, 4)] * 3
+    evaluation = evaluate(X, np.arange(len(X)) % 7, methods=["cp"])
+    shares = plots.plot_missing(evaluation).axes[0].images[0].get_array()
+    assert shares.shape == (5, 8)
+    assert np.argwhere(shares.mask).tolist() == [[4, 7]]
+    assert (shares == 100).all()
+
+
+def test_long_modes_are_binned_without_stripes():
+    rows, columns = np.indices((250, 7)).reshape(2, -1)
+    density = binned_density(rows, columns, np.arange(250)[::-1], np.arange(7))
+    np.testing.assert_array_equal(density, np.ones((120, 7)))
+
+
+def test_wording():
+    labels = [np.datetime64("2024-03-01T00:00:00.000"), np.datetime64("2024-03-01T08:15:00"), 2.0, "a\n\x1b"]
+    assert list(map(label_text, labels)) == ["2024-03-01", "2024-03-01 08:15", "2", "a \\x1b"]
+    assert list(map(number, [0.012345, 9999.7, 1234567.8, 1e-9])) == [
+        "0.01235",
+        "10,000",
+        "1,234,568",
+        "1e-09",
+    ]
