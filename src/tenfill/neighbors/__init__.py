@@ -1,0 +1,1 @@
+"""Iterative collaborative filtering (Shah and Yu): distances between labels, then local averages."""
