@@ -236,7 +236,12 @@ class SoSCompleter(_SoSEstimator, BaseCompleter):
         return self.predictor_.at(cells.coords)
 
     def _check_state(self) -> None:
-        if self.predictor_.model.shape != self.schema_.shape:
+        predictor, shape = self.predictor_, self.schema_.shape
+        starts = np.cumsum([0, *shape[:-1]])
+        if predictor.model.shape != shape or not all(
+            part.effects.shape == (sum(shape),) and np.array_equal(part.offsets, starts)
+            for part in (predictor.offset, predictor.fallback)
+        ):
             raise InputError("The fitted tensor does not match the labels.")
 
     @property
@@ -319,6 +324,10 @@ class SoSRegressor(_SoSEstimator):
                 f"X holds tensors of shape {sensors.shape[1:]}, but the model's is {self.coef_.shape}."
             )
         return np.tensordot(sensors, self.coef_, 3)
+
+    def _check_state(self) -> None:
+        if self.coef_.ndim != 3:
+            raise InputError("The fitted tensor must have 3 axes.")
 
 
 def _fold_count(held_rows: float) -> int:

@@ -9,14 +9,14 @@ from tenfill.arrays import Floats, Ints
 from tenfill.errors import LimitError
 from tenfill.runtime.threads import chunks, parallel_map
 from tenfill.sos.atoms import Atoms
-from tenfill.sos.descent import EXACT, Descent, Effort, descend
+from tenfill.sos.descent import Descent, Effort, descend
 from tenfill.sos.designs import Completion
 from tenfill.sos.objective import Objective
 from tenfill.sos.tensors import Tensor
 
 MAX_CELLS = 10**10
 _MAX_HELD = 20_000
-_ROUNDS = 30
+_ROUNDS = 20
 
 
 @dataclass(frozen=True)
@@ -52,15 +52,13 @@ def descend_in_box(objective: Objective, start: Atoms, effort: Effort, rng: np.r
     if bound == np.inf or not isinstance(design, Completion):
         return Boxed(descent, design.pull(descent.residuals))
     cells, entries = largest_entries(descent.atoms, bound)
-    pull, held, multipliers = design.pull(descent.residuals), cells[:0], np.zeros(0)
+    if not len(cells):
+        return Boxed(descent, design.pull(descent.residuals))
+
+    held, multipliers, least = cells[:0], np.zeros(0), np.inf
     share = 2 / sum(design.shape)  # Several times what the data have to say about one entry.
-    inner = replace(effort, rounds=min(effort.rounds, 4), seconds=effort.seconds / 10)
-    rounds = _ROUNDS if effort.exact and not descent.full else 3
-    for done in range(rounds):
-        excess = np.abs(entries).max(initial=bound) / bound - 1
-        slack = np.abs(multipliers) @ np.abs(bound - np.abs(descent.atoms.at(held)))
-        if max(excess, slack) <= effort.gap and (not done or descent.apparent_gap <= 10 * EXACT.gap):
-            break
+    inner = replace(effort, rounds=4, seconds=effort.seconds / 40)
+    for done in range(_ROUNDS):
         held, multipliers, signs = _active(held, multipliers, cells, entries)
         targets = signs * bound - multipliers / (2 * share)
         extended = Completion.of(
@@ -69,16 +67,28 @@ def descend_in_box(objective: Objective, start: Atoms, effort: Effort, rng: np.r
             np.concatenate([design.shares, np.full(len(held), share)]),
             design.shape,
         )
-        extended.floor = design.floor
         descent = descend(replace(objective, design=extended), descent.atoms, inner, rng)
-        pull, multipliers = extended.pull(descent.residuals), 2 * share * (descent.atoms.at(held) - targets)
-        total = float(np.abs(multipliers).sum())
-        held, multipliers = held[multipliers * signs > 0], multipliers[multipliers * signs > 0]
+        at_held = descent.atoms.at(held)
+        multipliers = 2 * share * (at_held - targets)
+        total, slack = (
+            float(np.abs(multipliers).sum()),
+            np.abs(multipliers) @ (bound - np.sign(multipliers) * at_held),
+        )
+        pressing = multipliers * signs > 0  # A cell whose multiplier pushes it outward is let go.
+        held, multipliers = held[pressing], multipliers[pressing]
         cells, entries = largest_entries(descent.atoms, bound)
-    else:
-        done = rounds
-    descent = replace(descent, residuals=design.values - design.measure(descent.atoms))
-    return Boxed(descent, pull, total if done else 0.0, bound / np.abs(entries).max(initial=bound))
+        shrink = bound / np.abs(entries).max(initial=bound)
+        fitted = design.measure(descent.atoms)
+        value = objective.value(design.values - shrink * fitted, shrink * descent.atoms.mass)
+        # Letting a cell go can overshoot, so the last round need not be the best.
+        if value <= least * (1 + effort.gap):
+            least, pull = value, extended.pull(descent.residuals)
+            best = Boxed(replace(descent, residuals=design.values - fitted), pull, total, shrink)
+        if max(1 - shrink, abs(slack), descent.apparent_gap / 10) <= effort.gap or (
+            descent.full and done >= 3
+        ):
+            break
+    return best
 
 
 def _active(held: Ints, multipliers: Floats, cells: Ints, entries: Floats) -> tuple[Ints, Floats, Floats]:

@@ -50,7 +50,8 @@ class Descent:
     """Where a descent ended.
 
     `alpha` is the penalty, or the radius's multiplier. `apparent_gap` is the gap if the highest point that
-    power iteration found on the gradient is the highest there is. `full` says that the rank hit its limit.
+    power iteration found on the gradient is the highest there is. `full` says that the limit on the rank keeps
+    that gap open.
     """
 
     atoms: Atoms
@@ -80,7 +81,7 @@ def descend(objective: Objective, start: Atoms, effort: Effort, rng: np.random.G
         found = peaks(design.pull(residuals), count, 25 if polished else 6, rng, atoms if polished else None)
         height = found.weights.max(initial=alpha if len(atoms) else 0.0)
         gap = objective.gap(objective.lower_bound(residuals, height), value)
-        full = len(atoms) >= limit
+        full = len(atoms) >= 0.9 * limit and gap > 1e-3
         stalled = last - value <= (1e-3 * min(gap, 1) if full else 1e-14) * value
         if (
             (gap <= effort.gap and (done or not len(atoms)))
@@ -97,7 +98,7 @@ def descend(objective: Objective, start: Atoms, effort: Effort, rng: np.random.G
         fresh = found.select(
             (found.weights > alpha * (1 + 1e-7)) & (found.overlaps(atoms) < 0.999).all(axis=1)
         )
-        room = min(limit - len(atoms), max(4, len(atoms) // 2))
+        room = int(np.clip(limit - len(atoms), 0, max(4, len(atoms) // 2)))
         atoms, alpha = _reweigh(objective, atoms.beside(fresh.select(slice(room)).scaled(0)))
         # A penalty far below the pull would let the atoms chase noise before the signal is all found.
         swept = design.sweep(atoms, max(alpha, height / 8), 5) if len(atoms) and gap > 1e-3 else None

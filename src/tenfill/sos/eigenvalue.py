@@ -40,18 +40,23 @@ def dense_bound(matrix: Floats) -> Bound:
 
 
 def lanczos_bound(
-    apply: Operator, order: int, steps: int, rng: np.random.Generator, known: Floats | None = None
+    apply: Operator,
+    order: int,
+    steps: int,
+    rng: np.random.Generator,
+    leading: tuple[Floats, Floats] | None = None,
 ) -> Bound:
     """For an operator on vectors of length `order`, in at most `steps` products.
 
-    The orthonormal rows of `known`, (k, order), span what are nearly the leading eigenvectors. That block
+    `leading` holds rows, (k, order), that nearly span the leading eigenvectors, and their images. That block
     and its coupling to the rest are bounded directly, so the result is as sharp as they are exact.
     """
-    top = coupling = 0.0
-    if known is None:
-        known = np.empty((0, order))
-    else:
-        images = np.array([apply(row) for row in known])
+    top, coupling, known = 0.0, 0.0, np.empty((0, order))
+    if leading is not None:
+        squares, rotation = np.linalg.eigh(leading[0] @ leading[0].T)
+        # Nearly dependent rows would cost accuracy, and something must be left for Lanczos.
+        kept = np.flatnonzero(squares > 1e-4 * squares[-1])[-(order - 1) :]
+        known, images = ((rotation[:, kept] / np.sqrt(squares[kept])).T @ rows for rows in leading)
         block = images @ known.T
         top = dense_bound((block + block.T) / 2).value
         coupling = float(np.linalg.norm(images - block @ known))

@@ -19,7 +19,7 @@ from tenfill.sos.tensors import peaks
 
 @dataclass(frozen=True)
 class Fit:
-    """A feasible tensor and its certificate. It has `converged` if it is optimal or cannot be moved."""
+    """A feasible tensor and its certificate. It has `converged` if it is optimal, or no atom improves it."""
 
     model: Model
     certificate: Certificate
@@ -57,9 +57,9 @@ class _FitSearch(Search):
         descent = boxed.descent
         atoms = descent.atoms.scaled(boxed.shrink)
         self._offer_model(atoms, atoms.mass)
-        self.settled = descent.full or descent.apparent_gap < 1e-2
+        self.settled = descent.apparent_gap < 1e-2
         # Away from a stationary point no proof can close the gap, so none is worth a long wait.
-        stationary = descent.apparent_gap < 1e-2 and not descent.full
+        stationary = self.settled and not descent.full
         maxima = peaks(boxed.pull, 0, 1, self.rng, descent.atoms) if stationary else Atoms.none(self.shape)
         bound = injective_bound(boxed.pull, maxima, self.rng, thorough=stationary)
         self._offer_bound(descent.residuals, bound.value, boxed.multipliers, bound.proof)

@@ -17,18 +17,24 @@ def read_array(given: Any, name: str, ndim: int) -> Floats:
     """A finite float64 array with `ndim` axes, none of them empty. It is a copy only where it has to be."""
     if np.ma.is_masked(given):
         raise InputError(f"{name} has masked entries, but every entry is needed.")
+    if sparse.issparse(given):
+        raise InputError(f"{name} must be a dense array, not a sparse one.")
     try:
         array = np.asarray(given)
+        if array.dtype.kind == "c":
+            raise TypeError("Complex data not supported")
         if array.dtype.kind not in "biufO":
             raise TypeError(f"it holds {array.dtype}")
         array = np.require(array, np.float64, "C")
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of real numbers: {error}.") from None
     if array.ndim != ndim or not array.size:
-        raise InputError(f"{name} must have {ndim} axes, none of them empty; got shape {array.shape}.")
+        raise InputError(
+            f"{name} must have {ndim} axes, none of them empty; got shape {array.shape}. Reshape your data."
+        )
     if not np.isfinite(largest_size(array)):
         where = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
-        raise InputError(f"{name} holds {array[where]} at {where}, but every entry must be finite.")
+        raise InputError(f"{name} holds NaN or inf at {where}, but every entry must be finite.")
     return array
 
 

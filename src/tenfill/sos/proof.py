@@ -10,13 +10,12 @@ from collections.abc import Callable, Iterator
 from math import prod
 
 import numpy as np
-from scipy.linalg import orth
 from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator, minres
 
 from tenfill.arrays import Floats
 from tenfill.runtime.progress import advance
-from tenfill.sos.atoms import Atoms, khatri_rao
+from tenfill.sos.atoms import Atoms
 from tenfill.sos.eigenvalue import DENSE_ORDER, ROUNDING, Bound, dense_bound, lanczos_bound
 from tenfill.sos.slices import SliceSquares
 from tenfill.sos.tensors import Tensor, other_modes
@@ -26,7 +25,7 @@ MatrixMap = Callable[[Floats], Floats]
 _MAX_STEPS = 120
 _USUAL_STEPS = 40
 _MAX_ORDER = 2**24  # entries of the matrices that M acts on
-_MAX_CORRECTION = 2**27  # entries of the matrices K, together
+_MAX_CORRECTION = 2**26  # entries of the matrices K, together
 # In steps of `SliceSquares.work`, of which a core does about 2e9 a second.
 _FIRST_WORK = 2e12  # for the proof that is most likely to be the best
 _FURTHER_WORK = 1e10  # for all others
@@ -65,8 +64,8 @@ def _attempts(tensor: Tensor, maxima: Atoms, rng: np.random.Generator, allowed: 
             if order > _MAX_ORDER or rank * order > _MAX_CORRECTION or order * _USUAL_STEPS * 30 > allowed:
                 continue
             squares = SliceSquares.of(tensor, mode)
-            work = squares.work + order * (20 + rank * (rank / 4 + 2))
-            if work * (_USUAL_STEPS + 2 * rank) > allowed:
+            work = squares.work + order * (20 + rank * (rank + 10))
+            if work * _USUAL_STEPS + squares.work * rank > allowed:
                 continue
             advance("Proving the bound", 0.0)
             dense = order <= DENSE_ORDER and order * squares.work <= _FURTHER_WORK
@@ -89,35 +88,31 @@ def _slice_bound(
     squares: SliceSquares, tensor: Tensor, mode: int, maxima: Atoms, dense: bool, rng: np.random.Generator
 ) -> Bound:
     operator = _without_identity(squares, float(tensor.values @ tensor.values))
-    known, allowance = None, 0.0
+    order, leading, allowance = prod(squares.shape), None, 0.0
     if len(maxima):
         left, right = (maxima.factors[other] for other in other_modes(mode))
-        correction = _Correction.fitted(operator, left, right, maxima.weights**2)
+        points = left.T[:, :, None] * right.T[:, None]
+        images = np.array([operator(point) for point in points])
+        correction = _Correction.fitted(left, right, maxima.weights[:, None, None] ** 2 * points - images)
         operator, allowance = correction.added_to(operator), correction.rounding
-        known = None if dense else orth(khatri_rao(left, right), rcond=1e-4).T
+        leading = points.reshape(-1, order), (images + correction.at_points()).reshape(-1, order)
 
     def apply(vector: Floats) -> Floats:
         return operator(vector.reshape(squares.shape)).ravel()
 
-    order = prod(squares.shape)
     if dense:
         bound = dense_bound(np.array([apply(unit) for unit in np.eye(order)]))
     else:
-        bound = lanczos_bound(
-            apply, order, _MAX_STEPS, rng, known if known is None or len(known) < order else None
-        )
+        bound = lanczos_bound(apply, order, _MAX_STEPS, rng, leading)
     return Bound(bound.value + allowance, bound.proof)
 
 
 def _without_identity(squares: SliceSquares, energy: float) -> MatrixMap:
-    """M, less t (tr(V) I - V') if the slices are nearly symmetric. `energy` is the tensor's sum of squares."""
+    """M, less t (tr(V) I - V') if the slices are nearly symmetric. `energy` is their sum of squares."""
     rows, columns = squares.shape
-    if rows != columns:
+    if rows != columns or (symmetry := squares.symmetry()) < energy / 2:
         return squares
     identity = np.eye(rows)
-    symmetry = np.trace(squares(identity))  # The inner product of the slices with their transposes.
-    if symmetry < energy / 2:
-        return squares
     return lambda matrix: squares(matrix) - symmetry / rows**2 * (np.trace(matrix) * identity - matrix.T)
 
 
@@ -132,12 +127,8 @@ class _Correction:
         self.left, self.right, self.matrices = left, right, matrices
 
     @staticmethod
-    def fitted(operator: MatrixMap, left: Floats, right: Floats, eigenvalues: Floats) -> "_Correction":
-        """The least correction that makes each E_l an eigenvector of `operator` + Z, as nearly as can be."""
-        points = map(np.outer, left.T, right.T)
-        misses = np.array(
-            [value * point - operator(point) for value, point in zip(eigenvalues, points, strict=True)]
-        )
+    def fitted(left: Floats, right: Floats, misses: Floats) -> "_Correction":
+        """The least correction with Z(E_l) = misses[l], or as nearly so as can be."""
 
         def images(flat: Floats) -> Floats:
             return _Correction(left, right, flat.reshape(misses.shape)).at_points().ravel()
@@ -173,8 +164,8 @@ class _Correction:
         on_left, on_right = left.T @ matrices, matrices @ right  # (l, m, columns) and (l, rows, m)
         inner = np.einsum("lmk,km->lm", on_left, right)
         rows = inner[:, :, None] * right.T[:, None] - right_overlaps[:, :, None] * on_left
-        columns = left_overlaps[:, None] * on_right
+        columns = np.ascontiguousarray((left_overlaps[:, None] * on_right).T)
         out = np.tensordot(left_overlaps * right_overlaps, matrices, 1)
         for point, image in enumerate(out):
-            image += np.hstack([left, -columns[:, :, point].T]) @ np.vstack([rows[:, point], right.T])
+            image += np.hstack([left, -columns[point]]) @ np.vstack([rows[:, point], right.T])
         return out

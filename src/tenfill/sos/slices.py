@@ -39,6 +39,10 @@ class SliceSquares(ABC):
     def __call__(self, matrix: Floats) -> Floats:
         """M(matrix)."""
 
+    @abstractmethod
+    def symmetry(self) -> float:
+        """The inner product of square slices with their transposes, which is the trace of M(I)."""
+
 
 class _DenseSquares(SliceSquares):
     def __init__(self, slices: Floats) -> None:
@@ -56,8 +60,12 @@ class _DenseSquares(SliceSquares):
             between = (stacked @ matrix.T).reshape(-1, rows, rows)
             return between.transpose(1, 0, 2).reshape(rows, -1) @ stacked
 
-        out = np.sum(parallel_map(total, chunks(len(self._slices), 1 + (1 << 19) // matrix.size)), axis=0)
+        length = max(1 + (1 << 19) // matrix.size, len(self._slices) // 32)
+        out = np.sum(parallel_map(total, chunks(len(self._slices), length)), axis=0)
         return out.T if self._flipped else out
+
+    def symmetry(self) -> float:
+        return float(np.einsum("ijk,ikj->", self._slices, self._slices))
 
 
 class _SparseSquares(SliceSquares):
@@ -83,6 +91,16 @@ class _SparseSquares(SliceSquares):
 
         parallel_map(fill, chunks(len(out), max(_TASK_ROWS, len(out) // 64)))
         return out
+
+    def symmetry(self) -> float:
+        size = self.shape[0]
+        starts = np.repeat(np.arange(len(self._bounds) - 1) * size**2, np.diff(self._bounds))
+        keys, mirrored = (
+            starts + major * np.int64(size) + minor
+            for major, minor in ((self._rows, self._columns), (self._columns, self._rows))
+        )
+        _, own, mirror = np.intersect1d(keys, mirrored, assume_unique=True, return_indices=True)
+        return float(self._values[own] @ self._values[mirror])
 
 
 @kernel
