@@ -10,10 +10,12 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Array, Floats
+from tenfill.data.columns import read_columns
 from tenfill.errors import InputError, TenfillWarning
 from tenfill.filling.estimates import Filling, check_level, fit
 from tenfill.filling.frames import pandas_frame, polars_chunks
-from tenfill.filling.problem import Request, as_list, understand
+from tenfill.filling.problem import understand
+from tenfill.filling.request import Request, as_list
 from tenfill.filling.targets import Targets
 from tenfill.io.arrays import array_table, check_array, choose_variable, label_series, labelled_table
 from tenfill.io.limits import MAX_CELLS_IN_MEMORY, check_limit
@@ -143,8 +145,6 @@ def _cell_table(cells: Any) -> Table | None:
     elif hasattr(cells, "to_frame") and _library(cells) == "pandas":
         cells = cells.to_frame()
     elif not hasattr(cells, "columns"):
-        from tenfill.data.columns import read_columns
-
         columns = read_columns(cells)
         cells = pl.DataFrame([label_series(f"mode_{c.name}", c.labels).gather(c.codes) for c in columns])
     return Table(cells, "the cells")
@@ -212,7 +212,7 @@ def _complete_xarray(data: Any, job: _Job) -> Any:
 def _complete_sparse(data: Any, job: _Job) -> Any:
     """Stored entries are observed. Every other cell is filled, unless `cells` lists some."""
     check_array(data.shape, data.dtype, "the array")
-    entries = data.tocoo().copy()
+    entries = data.asformat("coo").copy()
     if _library(data) == "scipy":
         entries.sum_duplicates()
     columns = [pl.Series(f"mode_{mode}", index) for mode, index in enumerate(entries.coords)]
@@ -240,4 +240,4 @@ def _complete_sparse(data: Any, job: _Job) -> Any:
     if _library(data) == "scipy":
         return type(entries)((values, coords), shape=data.shape).asformat(data.format)
     filled = type(entries)(np.array(coords), values, shape=data.shape, fill_value=data.fill_value)
-    return filled if data is data.tocoo() else filled.asformat(data.format)
+    return filled.asformat(data.format)

@@ -5,7 +5,8 @@ from dataclasses import fields, replace
 from typing import Any
 
 from tenfill.errors import InputError
-from tenfill.filling.problem import Problem, Request, understand
+from tenfill.filling.problem import Problem, understand
+from tenfill.filling.request import Request
 from tenfill.io.files import STANDARD_STREAM, format_of, read_table
 from tenfill.io.table import Dialect, Table
 from tenfill.io.wide import WideTable

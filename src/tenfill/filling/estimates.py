@@ -12,6 +12,7 @@ import polars as pl
 from tenfill.arrays import Bools, Floats, Ints
 from tenfill.data.labels import Mode
 from tenfill.errors import InputError, TenfillWarning
+from tenfill.filling.holdouts import holdout_like
 from tenfill.filling.methods import make_estimator
 from tenfill.filling.problem import Problem
 from tenfill.filling.targets import CELLS_PER_CHUNK, Targets
@@ -41,24 +42,9 @@ def fit(
 ) -> "BaseCompleter":
     """An estimator fitted to the observed rows. Its error is measured on cells like the `targets`."""
     model = make_estimator(method, problem.structure, settings)
-    if targets is not None and isinstance(method, str) and model.get_params().get("holdout") == "auto":
-        model.set_params(holdout=_holdout_like(targets))
+    if targets is not None and isinstance(method, str) and "holdout" in model.get_params().keys() - settings:
+        model.set_params(holdout=holdout_like(targets))
     return model.fit(problem.X, pl.Series(str(problem.value), problem.y), sample_weight=problem.weights)
-
-
-def _holdout_like(targets: Targets) -> Any:
-    """Labels without any value are harder to fill than scattered cells, so whole labels are then held out."""
-    problem = targets.problem
-    if "symmetric" in problem.structure:
-        return "auto"
-    for mode, axis in enumerate(problem.axes):
-        seen = np.bincount(problem.coords[:, mode], problem.observed, len(axis.keys)) > 0
-        counts = targets.counts(mode)
-        if seen.sum() >= 10 and 2 * counts[~seen].sum() > len(targets):
-            later = np.arange(len(seen)) > np.flatnonzero(seen)[-1]
-            is_dated = axis.keys.dtype.is_temporal() and problem.structure.get("ordered") is not False
-            return "latest" if is_dated and 2 * counts[later].sum() > len(targets) else "labels", axis.name
-    return "auto"
 
 
 class Predictor:

@@ -40,7 +40,7 @@ def added_columns(estimates: Estimates) -> dict[str, Array]:
 
 
 def polars_chunks(filling: Filling, *, as_typed: bool = False) -> Iterator[pl.DataFrame]:
-    """The filled table as frames with one schema. `as_typed` keeps the spelling of values that came as text."""
+    """The filled table as frames with one schema. `as_typed` keeps the spelling of values in text."""
     problem = filling.targets.problem
     details = filling.details()
     headings = added_names(list(details), problem.table.frame.columns)

@@ -9,10 +9,10 @@ import polars as pl
 from tenfill.arrays import Array
 from tenfill.data.labels import Mode
 from tenfill.errors import InputError
-from tenfill.filling.axes import convert, plain_labels, read_column
 from tenfill.filling.estimates import Predictor
 from tenfill.filling.frames import added_columns, added_names, polars_columns
-from tenfill.filling.problem import cell_columns
+from tenfill.filling.labels import convert, plain_labels, read_column
+from tenfill.filling.request import cell_columns
 from tenfill.filling.targets import CELLS_PER_CHUNK
 from tenfill.io.table import Dialect, Table, quoted
 
@@ -50,7 +50,7 @@ def _keys_for(mode: Mode, labels: Array, dialect: Dialect) -> pl.Series:
     """A file's labels as the model knows them, whatever types the two sides happen to use."""
     name = str(mode.name)
     known, given = plain_labels(name, mode.labels), plain_labels(name, labels)
-    keys = convert(given, known, dialect)
+    keys = convert(given, known, dialect, ordered=mode.positions is not None)
     if keys.has_nulls() and mode.positions is not None:
         stray = quoted(given.filter(keys.is_null())[0])
         raise InputError(f"{stray} is not a label of the kind in {name!r}, such as {known[0]}.")

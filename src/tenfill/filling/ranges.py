@@ -9,7 +9,7 @@ from tenfill.io.limits import MAX_DECLARED_LABELS, check_limit
 
 
 def regular_labels(keys: pl.Series, seen: pl.Series) -> Array:
-    """Every step from the first of the sorted `keys` to the last, at the spacing of those `seen` in the table.
+    """Every step from the first of the sorted `keys` to the last, at the spacing of those `seen`.
 
     Dates step by whole months if they all fall on one day of the month, or all on its last.
     """

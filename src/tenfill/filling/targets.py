@@ -10,8 +10,9 @@ import numpy as np
 
 from tenfill.arrays import Ints
 from tenfill.errors import InputError, TenfillWarning
-from tenfill.filling.problem import Problem, as_list, cell_numbers
+from tenfill.filling.problem import Problem, cell_numbers
 from tenfill.filling.ranges import regular_labels
+from tenfill.filling.request import as_list
 from tenfill.io.limits import MAX_GRID_CELLS, check_limit
 
 CELLS_PER_CHUNK = 2**18
@@ -33,8 +34,8 @@ class Grid:
         """The grid without the cells `present`. The modes `within` keep to the combinations in the table."""
         n_rows = len(problem.coords)
         modes = [[mode] for mode in range(len(problem.axes)) if mode not in within]
-        factors = [problem.in_grid[mode][:, None] for (mode,) in modes]
-        places = [_places(problem.in_grid[mode], present[:, mode]) for (mode,) in modes]
+        factors = [problem.axes[mode].in_grid[:, None] for (mode,) in modes]
+        places = [_places(problem.axes[mode].in_grid, present[:, mode]) for (mode,) in modes]
         if within:
             numbers = cell_numbers(present[:, within])
             combinations, first = np.unique(numbers[:n_rows], return_index=True)
@@ -64,11 +65,18 @@ class Grid:
             low, high = np.searchsorted(self.taken, [start, start + len(absent)])
             absent[self.taken[low:high] - start] = False
             if absent.any():
-                places = np.unravel_index(start + np.flatnonzero(absent), self.shape)
-                coords = np.empty((len(places[0]), sum(map(len, self.modes))), np.int32)
-                for modes, factor, place in zip(self.modes, self.factors, places, strict=True):
-                    coords[:, modes] = factor[place]
-                yield coords
+                yield self._cells(start + np.flatnonzero(absent))
+
+    def absent(self, places: Ints) -> Ints:
+        """The absent cells at these `places` in the order of all the absent ones."""
+        return self._cells(places + np.searchsorted(self.taken - np.arange(len(self.taken)), places, "right"))
+
+    def _cells(self, numbers: Ints) -> Ints:
+        coords = np.empty((len(numbers), sum(map(len, self.modes))), np.int32)
+        places = np.unravel_index(numbers, self.shape)
+        for modes, factor, place in zip(self.modes, self.factors, places, strict=True):
+            coords[:, modes] = factor[place]
+        return coords
 
 
 @dataclass(frozen=True)
@@ -92,13 +100,13 @@ class Targets:
             _warn_of_gaps(problem, modes)
         targets = Targets(problem, blank, listed, rest)
         if not len(targets) and rest is None and not allow_none:
-            shape = [len(labels) for labels in problem.in_grid]
+            shape = [len(axis.in_grid) for axis in problem.axes]
             absent = prod(shape) - len(np.unique(cell_numbers(problem.coords)))
             raise InputError(
                 f"There is nothing to fill: every row has a value. The grid of {_product(shape)} has "
-                f"{prod(shape):,} cells, of which {absent:,} are absent. Add them with --grid, perhaps with --within, "
-                "or list some with --cells; give codes for missing values with --missing (in Python, grid=True, "
-                "within=, cells=, missing=)."
+                f"{prod(shape):,} cells, of which {absent:,} are absent. Add them with --grid, perhaps "
+                "with --within, or list some with --cells; give codes for missing values with --missing "
+                "(in Python, grid=True, within=, cells=, missing=)."
             )
         return targets
 
@@ -115,6 +123,14 @@ class Targets:
         for start in range(0, len(self.listed), CELLS_PER_CHUNK):
             yield self.listed[start : start + CELLS_PER_CHUNK]
         yield from self.grid or ()
+
+    def sample(self, size: int) -> Ints:
+        """At most about `size` of the cells to fill, evenly spread."""
+        step = len(self) // size + 1
+        parts = [self.problem.coords[self.blank[::step]], self.listed[::step]]
+        if self.grid:
+            parts.append(self.grid.absent(np.arange(0, len(self.grid), step)))
+        return np.concatenate(parts)
 
     def counts(self, mode: int) -> Ints:
         """How many of the cells to fill have each label of `mode`."""
@@ -144,9 +160,9 @@ def _new_cells(problem: Problem) -> Ints:
 
 def _warn_of_gaps(problem: Problem, within: list[int]) -> None:
     """A day with no rows at all is not in the grid, which is easy to overlook."""
-    for mode, (axis, codes) in enumerate(zip(problem.axes, problem.in_grid, strict=True)):
+    for mode, axis in enumerate(problem.axes):
         if axis.keys.dtype.is_temporal() and mode not in within:
-            keys = axis.keys.gather(codes)
+            keys = axis.keys.gather(axis.in_grid)
             try:
                 gaps = len(regular_labels(keys, keys)) - len(keys)
             except InputError:

@@ -126,7 +126,7 @@ def read_netcdf(path: Path, variable: str | None) -> Table:
 def write_netcdf(
     variables: Mapping[str, Array], coordinates: Mapping[str, Array], source: Any, path: Path
 ) -> None:
-    """Write arrays over the dimensions named in `coordinates`, into a copy of the Dataset `source` if given."""
+    """Write arrays over the dimensions in `coordinates`, into a copy of the Dataset `source` if given."""
     dataset = import_xarray().Dataset(coords=coordinates) if source is None else source.copy()
     for name, values in variables.items():
         # The old encoding is dropped: packed as integers, the estimates would be rounded or overflow.

@@ -35,17 +35,33 @@ def to_utf8(data: bytes, encoding: str | None, name: str) -> bytes:
         except (LookupError, UnicodeError) as error:
             raise InputError(f"{name} cannot be read as {encoding}: {error}.") from None
     elif not data.isascii():
-        from charset_normalizer import from_bytes
-
-        # Labels are not prose, so no reading is ruled out for looking odd.
-        match = from_bytes(data, cp_isolation=ENCODINGS, threshold=np.inf).best()
-        data = b"\0\0" if match is None else match.output()
+        data = _decode(data, name)
     if encoding is None and data[:64].count(b"\0") > len(data[:64]) // 4:
-        raise InputError(
-            f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Name its encoding with --encoding."
-        )
+        raise _unknown_encoding(name)
     data = data.removeprefix("\ufeff".encode())
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
+def _decode(data: bytes, name: str) -> bytes:
+    from charset_normalizer import from_bytes
+
+    # Labels are not prose, so no reading is ruled out, or preferred, for how it looks.
+    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=np.inf)
+    if not matches:
+        raise _unknown_encoding(name)
+    match = min(matches, key=lambda match: ENCODINGS.index(match.encoding))
+    if match.encoding == "cp1252" and match.chaos > 0.2:
+        message = (
+            f"{name} was read as Windows-1252. If its labels look wrong, name its encoding with --encoding."
+        )
+        warnings.warn(message, TenfillWarning, stacklevel=2)
+    return str(match).encode()
+
+
+def _unknown_encoding(name: str) -> InputError:
+    return InputError(
+        f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Name its encoding with --encoding."
+    )
 
 
 def read_delimited(data: bytes, dialect: Dialect, name: str) -> Table:
@@ -71,7 +87,7 @@ def read_delimited(data: bytes, dialect: Dialect, name: str) -> Table:
 def _find_separator(data: bytes) -> str:
     from clevercsv import Detector
 
-    sample = b"\n".join(data[: 2**14].split(b"\n")[:60]).decode(errors="ignore")
+    sample = b"\n".join(data[: 2**14].split(b"\n")[:60]).decode(errors="ignore").replace("\0", "")
     found = Detector().detect(sample, delimiters=SEPARATORS)
     return (found and found.delimiter) or ","
 
@@ -122,9 +138,7 @@ def _split_irregular(records: Iterator[list[str]], width: int, first_row: int, n
                     "Put quotes around text that holds the separator, or give --separator or --header-row."
                 )
             if 0 < len(record) < width and record[-1].count("\n"):
-                raise InputError(
-                    f"Row {first_row + index} of {name} opens a quotation mark and never closes it."
-                )
+                raise InputError(f"Row {first_row + index} of {name} leaves a quotation mark open.")
             if 1 < len(record) < width and record[-1].strip():
                 short[index] = len(record)
             record[:] = record[:width] + [""] * (width - len(record))
@@ -135,7 +149,7 @@ def _split_irregular(records: Iterator[list[str]], width: int, first_row: int, n
 
 
 def _check_short_rows(frame: pl.DataFrame, short: dict[int, int], first_row: int, name: str) -> None:
-    """A row may stop early, after a label that belongs in its column. Otherwise its fields may have slipped."""
+    """A row may stop early, after a label that belongs in its column. If not, its fields have slipped."""
     if not short:
         return
     whole = frame.filter(~pl.int_range(pl.len()).is_in(list(short)))

@@ -100,7 +100,7 @@ class Destination:
         return Destination(path, kind)
 
     def check(self, frame: pl.DataFrame, rows: int) -> None:
-        """Refuse, before any long work, `rows` rows with the columns of `frame` if the format cannot hold them."""
+        """Refuse `rows` rows with the columns of `frame`, if the format cannot hold them."""
         if self.format == "xlsx":
             check_limit(rows, MAX_SHEET_ROWS, "The sheet would have {} rows", "Write CSV or Parquet.")
             check_limit(frame.width, MAX_SHEET_COLUMNS, "The sheet would have {} columns")
@@ -165,7 +165,7 @@ def _for_terminal(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _write_parquet(chunks: Iterable[pl.DataFrame], file: IO[bytes], folder: Path) -> None:
-    """polars cannot append to Parquet, so the chunks wait on disk, beside the output, and are then streamed."""
+    """polars cannot append to Parquet, so the chunks wait beside the output and are then streamed."""
     with tempfile.TemporaryDirectory(prefix=".tenfill-", dir=folder) as scratch:
         parts = []
         for chunk in chunks:

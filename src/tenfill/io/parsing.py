@@ -6,8 +6,9 @@ Whatever could be read in two ways raises an error that names the option that se
 import re
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 import polars as pl
@@ -26,6 +27,7 @@ MISSING_WORDS = [
 ]
 
 _NUMERIC = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+_NOTE = re.compile(r"^[#*`(\u00a9]|: |:$|\.$|( [^ ]+){3}")
 _UNIT = "[%$\u00a3\u20ac\u00a5\u20b9]"
 _WITH_POINT = r"^[-+]?(?:\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?(?:[eE][-+]?\d+)?$"
 _WITH_COMMA = r"^[-+]?(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?(?:[eE][-+]?\d+)?$"
@@ -97,11 +99,15 @@ def _header_row(head: Sequence[Sequence[str]], filled: list[set[int]]) -> int:
 
 def _above_numbers(head: Sequence[Sequence[str]], row: int) -> bool:
     """Whether a row of words names a column of numbers, as a row of data would not."""
+    columns = zip_longest(*head[row:], fillvalue="")
     return any(
-        looks_numeric(cell) and name.strip().lower() not in MISSING_WORDS
-        for below in head[row + 1 :]
-        for name, cell in zip(head[row], below, strict=False)
+        name.strip().lower() not in MISSING_WORDS and _mostly_numeric(cells) for name, *cells in columns
     )
+
+
+def _mostly_numeric(cells: Iterable[str]) -> bool:
+    given = [cell for cell in cells if cell.strip().lower() not in MISSING_WORDS]
+    return sum(map(looks_numeric, given)) > 0.9 * len(given)
 
 
 def _column_names(header: Sequence[str], name: str) -> list[str]:
@@ -142,11 +148,11 @@ def trim(table: Table) -> Table:
 
 
 def _has_units(head: pl.DataFrame) -> bool:
-    """Whether the first row leaves out a label and has words where the others have numbers."""
-    if len(head) < 2 or all(head.row(0)):
+    """Whether the first row leaves its first cell empty and has words where the others have numbers."""
+    if len(head) < 2 or head[0, 0] is not None:
         return False
     return all(
-        not looks_numeric(column[0]) and any(map(looks_numeric, column.drop_nulls()))
+        not looks_numeric(column[0]) and _mostly_numeric(column[1:].drop_nulls())
         for column in head
         if column[0] is not None
     )
@@ -158,7 +164,7 @@ def _is_footer(frame: pl.DataFrame, row: int) -> bool:
     if first is None or all(others):
         return False
     is_total = TOTAL.fullmatch(first) and not all(others[:-1])
-    is_note = not any(others) and (len(others) > 1 or " " in first)
+    is_note = not any(others) and _NOTE.search(first)
     return bool(is_total or is_note) and not (frame.to_series()[:row] == first).any()
 
 

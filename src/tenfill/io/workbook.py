@@ -110,7 +110,7 @@ class _Exact(float):
 
 
 def write_workbook(chunks: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    """Write frames with the same columns as one sheet. Text is stored as text, so none is run as a formula."""
+    """Write frames with the same columns as one sheet. Text is stored as text, never as a formula."""
     from xlsxwriter import Workbook
     from xlsxwriter.exceptions import FileCreateError
 

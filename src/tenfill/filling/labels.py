@@ -1,10 +1,9 @@
-"""The labels of a mode, gathered from the table, the listed cells and the user's own lists.
+"""Which labels are the same label, across the table, the listed cells and the user's own lists.
 
 All work is done on a column's distinct labels, never on its rows.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -18,15 +17,6 @@ from tenfill.io.parsing import parse_dates, parse_numbers
 from tenfill.io.table import Dialect, Table, quoted
 
 _WHOLE = r"^(?:0|-?[1-9][0-9]*)$"
-
-
-@dataclass(frozen=True)
-class Axis:
-    """A mode's distinct labels. `keys`, which are sorted, go to the estimator; `shown` spells them as the table does."""
-
-    name: str
-    keys: pl.Series
-    shown: Array
 
 
 def read_column(table: Table, name: object) -> Column:
@@ -56,20 +46,19 @@ def unite(
     The table's `own` labels decide whether the mode holds dates, numbers or text.
     """
     sets = [plain_labels(name, labels) for labels in (*own, *others)]
-    kinds = [labels for labels in sets[: len(own)] if len(labels)] or sets
-    if any(labels.dtype == pl.String for labels in kinds):
-        known = pl.concat([_as_text(labels) for labels in kinds])
-        text = pl.concat([_as_text(labels, known) for labels in sets])
-        keys = _interpret(text, sum(map(len, sets[: len(own)])), dialect, ordered)
-    else:
-        keys = pl.concat(
-            [convert(labels, kinds[0], dialect).to_frame() for labels in sets], how="vertical_relaxed"
-        ).to_series()
-        if keys.has_nulls():
-            stray = pl.concat(map(_as_text, sets)).filter(keys.is_null())[0]
-            raise InputError(
-                f"{quoted(stray)} is not a label of the kind in {name!r}, such as {kinds[0][0]}."
-            )
+    parts = sets[: len(own)]
+    if any(labels.dtype == pl.String for labels in parts):
+        text = pl.concat(map(_as_text, parts))
+        parts = [_quantities(text, dialect) if ordered else text]
+    parts = [convert(labels, parts[0], dialect, ordered=ordered) for labels in parts + sets[len(own) :]]
+    keys = pl.concat([labels.to_frame() for labels in parts], how="vertical_relaxed").to_series()
+    if keys.has_nulls():
+        stray = pl.concat(map(_as_text, sets)).filter(keys.is_null())[0]
+        raise InputError(f"{quoted(stray)} is not a label of the kind in {name!r}, such as {sets[0][0]}.")
+    if keys.dtype == pl.String:
+        keys = _interpret(keys, sum(map(len, own)), dialect, ordered)
+    elif keys.dtype.is_float():
+        keys = keys + 0.0  # No -0.
     if keys.dtype == pl.Datetime and (keys == keys.dt.truncate("1d")).all():
         keys = keys.dt.date()
     codes = (keys.rank("dense") - 1).to_numpy().astype(np.int32)
@@ -77,10 +66,10 @@ def unite(
 
 
 def plain_labels(name: str, labels: Array) -> pl.Series:
-    """Labels in one type for each kind. Text loses its outer spaces, and an accent has one spelling."""
+    """Labels in one type for each kind. Text loses its outer spaces, and what looks the same is the same."""
     series = label_series(name, labels)
     if series.dtype == pl.String:
-        return series.str.strip_chars().str.normalize("NFC")
+        return series.str.strip_chars().str.replace_all("[\u00a0\u202f]", " ").str.normalize("NFC")
     if series.dtype == pl.Float32:
         return series.cast(pl.String).cast(pl.Float64)  # The 0.1 that was meant, not 0.10000000149.
     if series.dtype.is_integer() and series.dtype != pl.UInt64:
@@ -88,7 +77,7 @@ def plain_labels(name: str, labels: Array) -> pl.Series:
     return series.cast(pl.Datetime("us")) if series.dtype == pl.Date else series
 
 
-def convert(labels: pl.Series, like: pl.Series, dialect: Dialect) -> pl.Series:
+def convert(labels: pl.Series, like: pl.Series, dialect: Dialect, *, ordered: bool) -> pl.Series:
     """Labels as the kind that `like` holds; null where one is not of that kind."""
     if labels.dtype == like.dtype or (labels.dtype.is_numeric() and like.dtype.is_numeric()):
         return labels
@@ -97,10 +86,10 @@ def convert(labels: pl.Series, like: pl.Series, dialect: Dialect) -> pl.Series:
         return text
     if like.dtype.is_numeric():
         whole = _whole_numbers(text)
-        # 007 is a code, not the number 7.
-        return (
-            whole if whole is not None else parse_numbers(text.set(text.str.contains(r"^0\d"), None), dialect)
-        )
+        if whole is not None:
+            return whole
+        # Unless the mode is ordered, 007 is a code and not the number 7.
+        return parse_numbers(text if ordered else text.set(text.str.contains(r"^0\d"), None), dialect)
     if like.dtype == pl.Datetime:
         dates = parse_dates(text, dialect, expected=True)
         if dates is None:
@@ -126,20 +115,27 @@ def _interpret(text: pl.Series, n_own: int, dialect: Dialect, ordered: bool) -> 
     if (dates := parse_dates(text, dialect, expected=ordered)) is not None:
         return dates
     if 0 < n_own < len(text) and (dates := parse_dates(text[:n_own], dialect, expected=ordered)) is not None:
-        return convert(text, dates, dialect)
+        return convert(text, dates, dialect, ordered=ordered)
     # Whole numbers, plainly written, lose nothing as integers, and then sort as they would from a data frame.
     if (whole := _whole_numbers(text)) is not None:
         return whole
-    if not ordered:
-        return text
-    numbers = parse_numbers(text, dialect)
-    if numbers.is_finite().fill_null(False).all():
-        return numbers + 0.0
-    positions = evident_positions(text.to_numpy())
+    positions = evident_positions(text.to_numpy()) if ordered else None
     if positions is None:
         return text
     _, first, place = np.unique(positions, return_index=True, return_inverse=True)
     return text.gather(first[place])  # 8:00 and 08:00 are one label.
+
+
+def _quantities(text: pl.Series, dialect: Dialect) -> pl.Series:
+    """An ordered mode's labels as numbers, if they all are, and are not dates such as 20240131."""
+    if (whole := _whole_numbers(text)) is not None:
+        return whole if parse_dates(text, dialect, expected=True) is None else text
+    numbers = parse_numbers(text, dialect)
+    if not numbers.is_finite().fill_null(False).all():
+        return text
+    return (
+        numbers.cast(pl.Int64) if ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all() else numbers
+    )
 
 
 def _whole_numbers(text: pl.Series) -> pl.Series | None:
@@ -148,7 +144,7 @@ def _whole_numbers(text: pl.Series) -> pl.Series | None:
 
 
 def _as_text(labels: pl.Series, known: pl.Series | None = None) -> pl.Series:
-    """Labels as text. A number takes the spelling that it has among the `known` labels, if it has just one."""
+    """Labels as text. A number takes its spelling among the `known` labels, if it has just one there."""
     if labels.dtype == pl.String:
         return labels
     if labels.dtype == pl.Duration:

@@ -1,0 +1,105 @@
+"""What a user says about a table, and the columns that it refers to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tenfill.data.labels import MAX_MODES, MIN_MODES
+from tenfill.errors import InputError, LimitError
+from tenfill.filling.values import numeric_columns
+from tenfill.io.parsing import UNNAMED, looks_numeric
+from tenfill.io.table import Table, find_name, listed
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a user says about a table. `tenfill.complete` explains each field."""
+
+    modes: Any = None
+    value: Any = None
+    weight: Any = None
+    missing: Any = None
+    repeats: str = "keep"
+    ordered: Any = None
+    symmetric: Any = None
+    labels: Any = None
+    cells: Table | None = None
+
+
+def choose_columns(table: Table, request: Request) -> tuple[list[Any], Any, Any]:
+    """The columns of the modes, the value and the weight."""
+    columns = list(table.frame.columns)
+    weight = None if request.weight is None else table.column(request.weight)
+    modes = None if request.modes is None else [table.column(name) for name in as_list(request.modes)]
+    if request.value is not None:
+        value = table.column(request.value)
+    else:
+        value = _last_column(table, [name for name in columns if name not in [*(modes or []), weight]])
+    if modes is None:
+        modes = [name for name in columns if name not in (value, weight) and not _is_row_number(table, name)]
+    if len({*modes, value, weight}) < len(modes) + 2:
+        raise InputError(
+            f"A column can have only one role; got the modes {listed(modes)} and the value {value!r}."
+        )
+    if not MIN_MODES <= len(modes) <= MAX_MODES:
+        raise LimitError(
+            f"tenfill takes {MIN_MODES} to {MAX_MODES} modes, and got {len(modes)} from the columns "
+            f"{listed(columns)}. Name them with --modes (modes= in Python), or see --wide and --separator."
+        )
+    return modes, value, weight
+
+
+def _last_column(table: Table, free: list[Any]) -> Any:
+    """The value, by default: the last column that has no other role."""
+    if not free:
+        raise InputError(f"No column of {table.name} is left for the value.")
+    last = free[-1]
+    from_page = table.rows is not None and table.dialect.header_row is None
+    if from_page and (looks_numeric(last) or UNNAMED.fullmatch(last)):
+        heading = f"the heading {last}" if looks_numeric(last) else "no heading"
+        raise InputError(
+            f"The last column of {table.name} has {heading}. "
+            "If there is no header, give --header-row 0; if a mode runs across the columns, --wide NAME; "
+            "otherwise name the value with --value."
+        )
+    if last not in numeric_columns(replace(table, frame=table.frame[[last]])):
+        numeric = [name for name in numeric_columns(table) if name in free]
+        if numeric or len(table.frame.columns) <= MIN_MODES:
+            raise InputError(
+                f"The last column of {table.name}, {last!r}, is not numeric. Name the value with --value "
+                f"(value= in Python). Numeric columns: {listed(numeric) or 'none'}."
+            )
+    return last
+
+
+def _is_row_number(table: Table, name: Any) -> bool:
+    """Whether a column is the unnamed index that pandas and R write first."""
+    is_unnamed = name == table.frame.columns[0] and name in ("column_1", "Unnamed: 0", "")
+    return is_unnamed and len(table.frame.columns) > 3 and len(table.frame[name].unique()) == len(table.frame)
+
+
+def as_list(items: Any) -> list[Any]:
+    """Several names or positions, where one may stand alone."""
+    return [items] if isinstance(items, str) or not hasattr(items, "__iter__") else list(items)
+
+
+def mode_position(modes: Sequence[Any], wanted: Any) -> int:
+    return modes.index(find_name(wanted, modes, "mode"))
+
+
+def by_mode(setting: Any, modes: Sequence[Any]) -> dict[int, Any]:
+    """A list of modes, or a mapping from them, keyed by position."""
+    if setting is None or setting is False:
+        return {}
+    pairs = setting.items() if isinstance(setting, Mapping) else [(mode, None) for mode in as_list(setting)]
+    return {mode_position(modes, mode): given for mode, given in pairs}
+
+
+def cell_columns(cells: Table, modes: Sequence[Any]) -> list[Any]:
+    """The columns of a list of cells: by name, or by position where either side has no names."""
+    columns = list(cells.frame.columns)
+    for names in (columns, modes):
+        nameless = all(not isinstance(name, str) or name.startswith(("mode_", "column_")) for name in names)
+        if nameless and len(columns) == len(modes) and set(columns) != set(modes):
+            return columns
+    return [cells.column(mode) for mode in modes]
