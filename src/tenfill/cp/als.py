@@ -36,6 +36,11 @@ class Descent:
         """Whether two sweeps running have gained less than their tolerance."""
         return self.quiet >= 2
 
+    @property
+    def dtype(self) -> type:
+        """The precision of the factors."""
+        return self.factors.table.dtype.type
+
     def afresh(self, dtype: type) -> "Descent":
         """A descent from the same factors, for other data or in another precision."""
         return Descent(Factors.of(self.factors.matrices, dtype), self.alpha, self.nonneg)

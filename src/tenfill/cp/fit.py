@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
@@ -14,8 +15,10 @@ from tenfill.data.dataset import Dataset
 from tenfill.data.layout import Layout
 from tenfill.data.observations import Observations
 from tenfill.runtime.progress import advance
+from tenfill.runtime.stages import Stages
 
 _DEFAULT_RANK, _DEFAULT_ALPHA = 2, 0.1  # Where nothing is held out to choose by.
+_STAGE_SWEEPS = 10
 _NEARLY_EXACT = 1e-3  # A relative error below which single precision would become the limit.
 
 
@@ -35,49 +38,33 @@ class Settings:
 
 @dataclass
 class Progress:
-    """All that a fit needs to go on.
-
-    `predicted` is None until the sweeps on the training rows are over, and then holds their
-    estimates of the held-out rows.
-    """
+    """A descent and the sweeps that it has had."""
 
     descent: Descent
     sweeps: int = 0
-    predicted: Floats | None = None
 
 
 def fit_cp(
-    data: Dataset,
-    split: tuple[Dataset, Observations] | None,
-    settings: Settings,
-    resume: Progress | None = None,
-    keep: Callable[[Progress], None] = lambda _: None,
-) -> Progress:
+    data: Dataset, split: tuple[Dataset, Observations] | None, settings: Settings, stages: Stages
+) -> tuple[Progress, Floats | None]:
     """Fit values of unit size: on the training rows of `split` first, then on all of `data`.
 
-    The two stages share `max_iter` sweeps. `keep` sees the progress after each, and a fit that
-    is given it as `resume` ends exactly where this one does.
+    The two share `max_iter` sweeps. Also returns the estimates of the held-out rows, from between them.
     """
-    progress = resume
-    if split is not None and (progress is None or progress.predicted is None):
-        train, held = split
-        layout = Layout.of(train, settings.dtype or np.float32)
-        progress = progress or _begin(layout, held, settings)
-        _sweep(progress, layout, settings, settings.max_iter * 3 // 4, keep)
-        estimates = progress.descent.factors.values(held.coords)
-        progress = Progress(
-            progress.descent.afresh(estimates.dtype.type), progress.sweeps, estimates.astype(float)
-        )
-        del layout
-    layout = Layout.of(
-        data, progress.descent.factors.table.dtype.type if progress else settings.dtype or np.float32
-    )
-    progress = progress or _begin(layout, None, settings)
-    _sweep(progress, layout, settings, settings.max_iter, keep)
-    return progress
+    train, held = split or (data, None)
+    layouts = cache(partial(Layout.of, train))
+    progress = stages.run(Progress, lambda: _begin(layouts, held, settings))
+    predicted = None
+    if held is not None:
+        progress = _sweep(progress, layouts, settings, settings.max_iter * 3 // 4, stages)
+        predicted = progress.descent.factors.values(held.coords).astype(float)
+        progress.descent = progress.descent.afresh(progress.descent.dtype)
+        layouts = cache(partial(Layout.of, data))
+    return _sweep(progress, layouts, settings, settings.max_iter, stages), predicted
 
 
-def _begin(layout: Layout, held: Observations | None, settings: Settings) -> Progress:
+def _begin(layouts: Callable[[type], Layout], held: Observations | None, settings: Settings) -> Progress:
+    layout = layouts(settings.dtype or np.float32)
     rng, rank, alpha = np.random.default_rng(settings.seed), settings.rank, settings.alpha
     start = Factors.zeros(layout.shape, 0, layout.dtype)
     if settings.graph:
@@ -86,7 +73,7 @@ def _begin(layout: Layout, held: Observations | None, settings: Settings) -> Pro
         search = Search(layout, held, settings.nonneg, rng)
         best = search.best(start, rank, alpha)
         if best.error < _NEARLY_EXACT and settings.dtype is None:
-            search = Search(Layout.of(layout.data, np.float64), held, settings.nonneg, rng)
+            search = Search(layouts(np.float64), held, settings.nonneg, rng)
             precise = Factors.of(alive(best.factors).matrices)
             best = search.best(precise, rank or precise.rank, alpha)
         kept = alive(best.factors)
@@ -100,15 +87,24 @@ def _begin(layout: Layout, held: Observations | None, settings: Settings) -> Pro
 
 
 def _sweep(
-    progress: Progress, layout: Layout, settings: Settings, last: int, keep: Callable[[Progress], None]
-) -> None:
+    progress: Progress, layouts: Callable[[type], Layout], settings: Settings, last: int, stages: Stages
+) -> Progress:
+    """Sweep until the descent settles or has had `last` sweeps."""
+
+    def stage() -> Progress:
+        for _ in range(min(_STAGE_SWEEPS, last - progress.sweeps)):
+            exact = (
+                progress.descent.squared_error < _NEARLY_EXACT**2 * layouts(progress.descent.dtype).data.size
+            )
+            if exact and settings.dtype is None and progress.descent.dtype is np.float32:
+                progress.descent = progress.descent.afresh(np.float64)
+            progress.descent.sweep(layouts(progress.descent.dtype), settings.tol)
+            progress.sweeps += 1
+            advance("Fitting", progress.sweeps / settings.max_iter)
+            if progress.descent.settled:
+                break
+        return progress
+
     while progress.sweeps < last and not progress.descent.settled:
-        exact = progress.descent.squared_error < _NEARLY_EXACT**2 * layout.data.size
-        if exact and settings.dtype is None and progress.descent.factors.table.dtype != np.float64:
-            progress.descent = progress.descent.afresh(np.float64)
-        if progress.descent.factors.table.dtype != layout.dtype:
-            layout = Layout.of(layout.data, np.float64)
-        progress.descent.sweep(layout, settings.tol)
-        progress.sweeps += 1
-        keep(progress)
-        advance("Fitting", progress.sweeps / settings.max_iter)
+        progress = stages.run(Progress, stage)
+    return progress

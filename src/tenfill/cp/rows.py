@@ -7,7 +7,7 @@ import numpy as np
 from tenfill.arrays import Bools, Floats
 from tenfill.cp.factors import Factors
 from tenfill.data.layout import Layout
-from tenfill.kernels.rows import Likelihood, Move, Prior, Shard, solve_shard, solve_summed
+from tenfill.kernels.rows import Likelihood, Move, Prior, Shard, jitters, solve_shard, solve_summed
 
 _EVERY_LABEL = np.empty(0, bool)
 
@@ -56,9 +56,12 @@ def solve_rows(
     offset = int(factors.offsets[mode])
     scales = np.empty(0, dtype) if scales is None else _flat(scales, dtype)
     refine = bool(refine or nonneg or tails or reach != 1)
-    data = Likelihood(table, offset, int(rank), float(gain), scales, refine, float(tails))
+    jitter = jitters(0.0 if seed is None else tails, dtype)
+    data = Likelihood(
+        table, offset, int(rank), float(gain), scales, refine, float(tails), jitter, int(seed or 0)
+    )
     noise = 0.0 if seed is None else float(np.sqrt(reach * (2 - reach)))
-    move = Move(active, float(reach), noise, int(seed or 0), bool(nonneg))
+    move = Move(active, float(reach), noise, bool(nonneg))
 
     out = table[offset : offset + layout.shape[mode]]
     squared = np.zeros(len(out))
@@ -72,6 +75,11 @@ def solve_rows(
     for label, work in summed.items():
         solve_summed(np.array([label], np.int64), 0, data, prior, move, work.astype(dtype), out)
     return squared
+
+
+def label_errors(layout: Layout, factors: Factors, mode: int, **weighing: Any) -> Floats:
+    """Each label's weighted squared error, under the keywords of `solve_rows`. Nothing is solved for."""
+    return solve_rows(layout, Factors(factors.table, factors.shape, 0), mode, 0.0, refine=True, **weighing)
 
 
 def _solve(shard: Shard, data: Likelihood, prior: Prior, move: Move) -> tuple[int, bool, Floats, Floats]:

@@ -7,7 +7,7 @@ eigenvectors and then freely. The ones that explain more than noise could are ke
 and the search is repeated on what they leave, which is an easier problem.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 
 import numpy as np
@@ -15,10 +15,10 @@ import numpy as np
 from tenfill.arrays import Floats
 from tenfill.cp.als import Descent
 from tenfill.cp.factors import Factors
+from tenfill.cp.residuals import subtract
 from tenfill.data.layout import Layout
-from tenfill.data.observations import Observations
 from tenfill.graph.wedges import WedgeGraph, squashed
-from tenfill.kernels.products import rank_one_sums, sum_products
+from tenfill.kernels.products import rank_one_sums
 from tenfill.kernels.rows import Shard
 from tenfill.runtime.progress import advance
 
@@ -62,26 +62,6 @@ def random_components(
     """Gaussian components whose sum has entries of about this `size`."""
     scale = (size / np.sqrt(max(rank, 1))) ** (1 / len(shape))
     return Factors.of([scale * rng.standard_normal((length, rank), np.float32) for length in shape], dtype)
-
-
-def subtract(layout: Layout, model: Factors) -> Layout:
-    """The layout of what `model` leaves unexplained."""
-    if not model.rank:
-        return layout
-    shards = (parts.derive(_shard_residuals, model, mode) for mode, parts in enumerate(layout.shards))
-    return Layout(layout.data.transform(residuals, model), tuple(shards), layout.dtype)
-
-
-def residuals(part: Observations, model: Factors) -> Observations:
-    """The observations less the model's values."""
-    return replace(part, values=part.values - model.values(part.coords))
-
-
-def _shard_residuals(shard: Shard, model: Factors, mode: int) -> Shard:
-    labels = np.arange(len(shard.bounds) - 1, dtype=np.int32) + np.int32(model.offsets[mode] + shard.first)
-    fitted = np.empty_like(shard.values)
-    sum_products(model.table, np.vstack([np.repeat(labels, np.diff(shard.bounds)), shard.rows]), fitted)
-    return shard._replace(values=shard.values - fitted)
 
 
 def _polish(layout: Layout, model: Factors) -> float:

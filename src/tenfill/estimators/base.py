@@ -42,6 +42,7 @@ class BaseCompleter(Estimator, ABC):
     schema_: Schema
     report_: Report
     calibration_: Calibration
+    value_name_: str
 
     @abstractmethod
     def _fit(self, data: Dataset, seed: int) -> None:
@@ -73,6 +74,8 @@ class BaseCompleter(Estimator, ABC):
             with using_threads(self.n_jobs):
                 ordered, symmetric = getattr(self, "ordered", None), getattr(self, "symmetric", None)
                 self.schema_, data = read_training(X, y, sample_weight, ordered, symmetric)
+                name = getattr(y, "name", None)
+                self.value_name_ = name if name and isinstance(name, str) else "value"
                 self._fit(data, seed_of(self.random_state))
         except BaseException:  # New labels beside an old model would give wrong answers.
             self.__dict__ = before

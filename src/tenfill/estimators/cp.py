@@ -15,6 +15,7 @@ from tenfill.errors import InputError, LimitError
 from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.settings import one_of, real_number, whole_number
 from tenfill.quality.report import Trial, assess
+from tenfill.runtime.stages import Stages
 
 MAX_RANK = 1024
 
@@ -109,7 +110,9 @@ class CPCompleter(BaseCompleter):
             (train.transform(Observations.rescaled, 0, scale), held.rescaled(0, scale))
             for train, held in splits
         ]
-        fit = fit_cp(data.transform(Observations.rescaled, 0, scale), scaled[0] if scaled else None, settings)
+        fit, predicted = fit_cp(
+            data.transform(Observations.rescaled, 0, scale), scaled[0] if scaled else None, settings, Stages()
+        )
 
         factors, norms = fit.descent.factors, fit.descent.factors.norms
         order = np.argsort(-norms.prod(axis=0), kind="stable")
@@ -121,7 +124,7 @@ class CPCompleter(BaseCompleter):
             _upright([unit[:, order] for unit in units]),
         )
         self.rank_, self.alpha_, self.n_iter_ = factors.rank, fit.descent.alpha, fit.sweeps
-        trials = [] if fit.predicted is None else [Trial(*splits[0], scale * fit.predicted)]
+        trials = [] if predicted is None else [Trial(*splits[0], scale * predicted)]
         self.report_, self.calibration_ = assess(
             data, holdout, trials, rank=self.rank_, converged=fit.descent.settled
         )

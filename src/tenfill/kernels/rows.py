@@ -5,10 +5,11 @@ a workspace; the workspace is transposed, so that a vector holds one entry of ev
 the matrices are then factored side by side. Short rows thus cost as little to solve as to sum.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import gammaincinv, ndtr, ndtri
 
 from tenfill.arrays import Bools, Floats, Ints
 from tenfill.kernels.keys import mix
@@ -33,7 +34,16 @@ _DESCENT_PASSES = 12
 
 # A look-up among 4,096 quantiles is several times faster than a logarithm and a cosine.
 _NORMALS = ndtri((np.arange(4096) + 0.5) / 4096)
-_NORMALS /= _NORMALS.std()
+_NORMALS = np.random.default_rng(0).permutation(_NORMALS / _NORMALS.std())
+
+
+@cache
+def jitters(tails: float, dtype: type) -> Floats:
+    """Draws of Student's latent precision, over their expectation; ones for normal noise."""
+    if not tails:
+        return np.ones(2 * BLOCK, dtype)
+    shape = (1 / tails + 1) / 2
+    return (gammaincinv(shape, ndtr(_NORMALS)) / shape).astype(dtype)
 
 
 class Shard(NamedTuple):
@@ -57,7 +67,9 @@ class Likelihood(NamedTuple):
 
     An observation's weight is its own, times `gain`, times the `scales` (one per table row, or
     empty) of all its labels. With `refine`, the solver works on residuals from the current rows,
-    which is more exact, yields their squared errors, and allows Student's t with `tails` = 1 / dof.
+    which is more exact and yields their squared errors. It also allows Student's t noise, with
+    `tails` = 1 / degrees of freedom: each weight is multiplied by its precision's expectation
+    given the residual, times one of the `jitter`s, which have a mean of one and start from `seed`.
     """
 
     table: Floats
@@ -67,6 +79,8 @@ class Likelihood(NamedTuple):
     scales: Floats
     refine: bool
     tails: float
+    jitter: Floats
+    seed: int
 
 
 class Prior(NamedTuple):
@@ -85,13 +99,12 @@ class Move(NamedTuple):
     """Where the labels in `active` (all, if it is empty) go.
 
     They go `reach` times the way to the optimum, plus `noise` times a draw from the posterior,
-    which depends on `seed` and the label alone. With `nonneg` they descend within the orthant.
+    which depends on the seed and the label alone. With `nonneg` they descend within the orthant.
     """
 
     active: Bools
     reach: float
     noise: float
-    seed: int
     nonneg: bool
 
 
@@ -103,9 +116,8 @@ def _add_row(
     table, rows, values, weights, scales = data.table, shard.rows, shard.values, shard.weights, data.scales
     width, lanes, stride = table.shape[1], lanes_of(table), work.shape[1]
     row = data.offset + shard.first + index
-    errors, mass = terms[0], terms[1]
+    errors, mass, jitter = terms[0], terms[1], data.jitter
     weighted = len(weights) > 0 or len(scales) > 0 or data.tails > 0 or data.gain != 1
-    scaled = BLOCK * width if weighted else 0  # Where the weighted products are.
     one, tails = table.dtype.type(1), table.dtype.type(data.tails)
     gain = table.dtype.type(data.gain) * (scales[row] if len(scales) else one)
     first, end = shard.bounds[index], shard.bounds[index + 1]
@@ -125,25 +137,29 @@ def _add_row(
                 mass[t] *= scales[np.uint32(rows[factor, np.uint64(start + t)])]
         if data.refine:
             block = one - one
+            drawn = mix(np.uint64(data.seed) + np.uint64((row << 32) + start - first)) % np.uint64(
+                len(jitter) - BLOCK
+            )
             for t in range(count):
                 square = errors[t] * errors[t]
-                mass[t] *= (one + tails) / (one + tails * mass[t] * square)
+                mass[t] *= jitter[drawn + np.uint64(t)] * (one + tails) / (one + tails * mass[t] * square)
                 block += mass[t] * square
             squared += block
-        for column in range(0, width, lanes):
-            at = (column + lane) * lanes
-            if weighted:
-                for t in range(count):
-                    product = load(scratch, t * width + column) * splat(table, mass[t])
-                    store(scratch, scaled + t * width + column, product)
-            target = (width + _GRADIENT) * stride + at
+        for t in range(count if weighted else 0):
+            mass[t] = np.sqrt(mass[t])
+            errors[t] *= mass[t]
+        for column in range(0, width if data.rank else 0, lanes):
+            target = (width + _GRADIENT) * stride + (column + lane) * lanes
+            for t in range(count if weighted else 0):
+                store(scratch, t * width + column, load(scratch, t * width + column) * splat(table, mass[t]))
             gradient = splat(table, 0) if fresh else load(work, target)
             for t in range(count):
-                gradient += load(scratch, scaled + t * width + column) * splat(table, errors[t])
+                gradient += load(scratch, t * width + column) * splat(table, errors[t])
             store(work, target, gradient)
+        for column in range(0, width, lanes):
             for line in range(column - column % TILE_ROWS, data.rank, TILE_ROWS):
-                target = line * stride + at
-                add_outer_products(scratch, line, scaled + column, count, width, work, target, stride, fresh)
+                target = line * stride + (column + lane) * lanes
+                add_outer_products(scratch, line, column, count, width, work, target, stride, fresh)
     return squared
 
 
@@ -173,7 +189,7 @@ def _assemble(labels: Ints, data: Likelihood, prior: Prior, move: Move, work: Fl
             for column in range(0, min(line + 1, rank), lanes):
                 transpose(work, line * stride + column * lanes)
     for lane in range(len(labels) if move.noise else 0):
-        state = mix(np.uint64(move.seed) + np.uint64(labels[lane]))
+        state = mix(np.uint64(data.seed) + np.uint64(labels[lane]))
         for column in range(rank):
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
             work[width + _NOISE, column * lanes + lane] = _NORMALS[state >> np.uint64(52)]
@@ -290,7 +306,7 @@ def solve_shard(
     # so that lines do not compete for the same cache sets.
     work = line_zeros(table, width + _EXTRA_LINES, (width + 1) * lanes_of(table))
     scratch, terms = (
-        line_zeros(table, np.int64(2 * BLOCK), width),
+        line_zeros(table, np.int64(BLOCK), width),
         line_zeros(table, np.int64(2), np.int64(BLOCK)),
     )
     labels, waiting = np.zeros(lanes_of(table), np.int64), np.int64(0)

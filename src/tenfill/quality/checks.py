@@ -23,7 +23,8 @@ def _value_warnings(data: Dataset) -> list[str]:
             f"Every value is {moments.least:g}, so every estimate is too. If this is an event log, "
             "add the cells where nothing happened as zeros: an absent cell is unknown, not zero."
         ]
-    values, counts = np.unique(data.sample(50_000).values, return_counts=True)
+    sample = data.sample(50_000).values
+    values, counts = np.unique(sample, return_counts=True)
     if len(values) < 4:
         return []
     found = []
@@ -33,7 +34,12 @@ def _value_warnings(data: Dataset) -> list[str]:
         spike = counts[index] > max(10 * np.delete(counts, index)[nearest].max(), 0.02 * counts.sum())
         apart = np.abs(others[nearest[0]] - value) > 0.5 * np.ptp(others)
         looks_coded = bool(_NINES.fullmatch(str(value)))
-        if (spike and (value == 0 or looks_coded or apart)) or (looks_coded and apart):
+        # Values that crowd right up to a spike at the end of their range make it a floor, not a code.
+        floor = (
+            index in (0, len(others))
+            and np.mean(np.abs(sample - value) < 0.05 * np.ptp(others), where=sample != value) > 0.2
+        )
+        if (spike and not floor and (value == 0 or looks_coded or apart)) or (looks_coded and apart):
             found.append(
                 f"{counts[index] / counts.sum():.1%} of the values are exactly {value:g}. If that is a "
                 "missing-value code, leave those rows out (--missing on the command line)."

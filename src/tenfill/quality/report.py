@@ -1,7 +1,7 @@
 """The report on a fit, from its predictions of held-out rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,8 @@ class Report:
 
     `holdout_rmse`, give or take its standard error `holdout_rmse_se`, was measured on
     `holdout_rows` rows, held out as `holdout` says. `baselines` gives the error of the "mean" and
-    of "additive" effects on the same rows. With nothing held out these are NaN, and a warning says so.
+    of "additive" effects on the same rows. With nothing held out these are NaN, and a warning
+    says so. `outliers` are raw observations, so model files leave them out.
     """
 
     holdout_rmse: float
@@ -42,7 +43,7 @@ class Report:
     rank: int | None
     converged: bool
     warnings: list[str]
-    outliers: list[Outlier]
+    outliers: list[Outlier] = field(init=False, compare=False, default_factory=list)
 
     def __str__(self) -> str:
         lines = []
@@ -81,7 +82,6 @@ def assess(
     rank: int | None = None,
     converged: bool = True,
     warnings: Sequence[str] = (),
-    outliers: Sequence[Outlier] = (),
 ) -> tuple[Report, Calibration]:
     """The report and the calibration of a model fitted to `data`, from trials on the holdout's splits."""
     found = [*warnings, *data_warnings(data, holdout.schema)]
@@ -93,7 +93,7 @@ def assess(
             "No rows were held out, so the error is unknown and the intervals are as wide as the data."
         )
         unknown = {"mean": np.nan, "additive": np.nan}
-        report = Report(np.nan, np.nan, 0, str(holdout), unknown, rank, converged, found, list(outliers))
+        report = Report(np.nan, np.nan, 0, str(holdout), unknown, rank, converged, found)
         return report, calibrate(np.empty(0), np.empty(0), None, deviation)
 
     held = Observations.join([trial.held for trial in trials])
@@ -115,9 +115,7 @@ def assess(
     spreads = [trial.spread for trial in trials if trial.spread is not None]
     calibration = calibrate(predicted, errors, np.concatenate(spreads) if spreads else None, deviation)
     uncertainty = standard_error(errors, rmse, held, holdout)
-    report = Report(
-        rmse, uncertainty, len(held), str(holdout), baselines, rank, converged, found, list(outliers)
-    )
+    report = Report(rmse, uncertainty, len(held), str(holdout), baselines, rank, converged, found)
     return report, calibration
 
 

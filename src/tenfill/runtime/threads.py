@@ -81,6 +81,11 @@ def using_threads(n_jobs: int | None) -> Iterator[None]:
         _threads.reset(token)
 
 
+def threads_in_use() -> int:
+    """The threads that `parallel_map` has here."""
+    return _threads.get()
+
+
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function` of each item, in order. The caller works too, and nested calls run serially."""
     threads = _threads.get()

@@ -1,0 +1,16 @@
+K = dict(
+    floor=1e-8,
+    reach=1.7,
+    tails=0.02,
+    init=0.2,
+    leg=20,
+    blocks=32,
+    span=5,
+    clip=10.0,
+    chains=0,
+    gain=0.01,
+    settle=0.005,
+    maxw=128,
+    ridge=100.0,
+    log=0,
+)

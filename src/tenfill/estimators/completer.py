@@ -1,0 +1,127 @@
+"""The default estimator."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tenfill.arrays import Floats
+from tenfill.bayes.fit import fit_bayes
+from tenfill.bayes.model import BayesModel, Predictor
+from tenfill.data.dataset import Dataset
+from tenfill.data.labels import Cells
+from tenfill.errors import InputError
+from tenfill.estimators.base import BaseCompleter
+from tenfill.estimators.settings import real_number, seed_of, whole_number
+from tenfill.quality.report import assess
+from tenfill.runtime.stages import Stages
+from tenfill.runtime.threads import using_threads
+
+
+class Completer(BaseCompleter):
+    """The best prediction, with nothing to tune: an average over the posterior of a CP model.
+
+    The rank, the priors, the noise of each label and the use of each order are learned from the data.
+
+    Parameters
+    ----------
+    ordered : list of modes, or dict of mode to its labels in order, optional
+        Modes whose labels lie on a line: times, doses, wavelengths. Date columns count as ordered
+        unless this is False.
+    symmetric : list of modes or of groups of modes, optional
+        Modes that share their labels and can be swapped: `(0, 1)`, or `[("drug1", "dose1"), ("drug2", "dose2")]`.
+    bounds : "auto", (lower, upper) or None
+        Limits on estimates and intervals, either of which may be None. "auto" keeps them at or
+        above zero if the data are.
+    time_budget : float, optional
+        About the most seconds that `fit` may take. It stops sooner once more sweeps no longer help.
+    holdout : "auto", "rows", "cells", "runs", "fibres", "labels", "latest" or (pattern, mode)
+        How rows are held out for the report and the intervals; "auto" copies the pattern of the
+        holes. The final model has seen every row.
+    random_state, n_jobs
+        The seed, and the threads (None for every usable core), which do not change the result.
+
+    Attributes
+    ----------
+    report_ : held-out error, baselines, rank, convergence, warnings and outliers
+    bounds_ : the limits in force
+    labels_ : the labels of each mode
+    """
+
+    model_: BayesModel
+    bounds_: tuple[float, float]
+
+    def __init__(
+        self,
+        *,
+        ordered: Any = None,
+        symmetric: Any = None,
+        bounds: Any = "auto",
+        time_budget: float | None = None,
+        holdout: Any = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.ordered = ordered
+        self.symmetric = symmetric
+        self.bounds = bounds
+        self.time_budget = time_budget
+        self.holdout = holdout
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _fit(self, data: Dataset, seed: int) -> None:
+        self.bounds_ = _read_bounds(self.bounds, data.moments.least)
+        budget = np.inf if self.time_budget is None else real_number("time_budget", self.time_budget)
+        holdout = self._holdout(data, seed)
+        fit = fit_bayes(data, holdout, seed, budget, Stages())
+        self.model_ = fit.model
+        trials = [replace(trial, predicted=np.clip(trial.predicted, *self.bounds_)) for trial in fit.trials]
+        rank = fit.model.posterior.rank(fit.model.mass)
+        self.report_, self.calibration_ = assess(data, holdout, trials, rank=rank, converged=fit.converged)
+        self.report_.outliers.extend(fit.outliers)
+
+    @property
+    def _predictor(self) -> Predictor:
+        cached: Predictor | None = vars(self).get("_cached_predictor")
+        if cached is None or cached.model is not self.model_:
+            cached = self._cached_predictor = Predictor(self.model_, self.schema_)
+        return cached
+
+    def _limits(self) -> tuple[float, float]:
+        return self.bounds_
+
+    def _estimate(self, cells: Cells) -> Floats:
+        return np.clip(self._predictor.estimate(cells), *self.bounds_)
+
+    def _estimate_with_spread(self, cells: Cells) -> tuple[Floats, Floats]:
+        estimates, spread = self._predictor.estimate_with_spread(cells)
+        return np.clip(estimates, *self.bounds_), spread
+
+    def sample(self, X: Any, n: int = 100, random_state: Any = None) -> Floats:
+        """`n` joint draws of new observations at the cells `X`: (n, len(X)).
+
+        Apply any function to each draw, such as a daily total, and its quantiles give an interval.
+        `random_state` defaults to the estimator's.
+        """
+        count = whole_number("n", n)
+        rng = np.random.default_rng(seed_of(self.random_state if random_state is None else random_state))
+        with using_threads(self.n_jobs):
+            cells = self._cells(X)
+            estimates, spread, scores = self._predictor.joint_scores(cells, count, rng)
+        return np.clip(estimates + spread * self.calibration_.errors(estimates, scores), *self.bounds_)
+
+
+def _read_bounds(bounds: Any, least: float) -> tuple[float, float]:
+    if isinstance(bounds, str) and bounds == "auto":
+        return 0.0 if least >= 0 else -np.inf, np.inf
+    try:
+        lower, upper = (None, None) if bounds is None else bounds
+        limits = -np.inf if lower is None else float(lower), np.inf if upper is None else float(upper)
+    except (TypeError, ValueError):
+        limits = np.nan, np.nan
+    if not limits[0] < limits[1]:
+        raise InputError(
+            f'bounds must be "auto", None, or (lower, upper) with lower < upper; got {bounds!r}.'
+        )
+    return limits

@@ -1,0 +1,18 @@
+"""The points from which a long fit can be taken up again."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+State = TypeVar("State")
+
+
+class Stages:
+    """A fit passes each stretch of its work through `run`, in an order that its inputs fix.
+
+    This class just runs them. A subclass may keep the results, and hand them back to the same fit
+    run again; so a stage returns everything that it changed, and draws only from seeds of its own.
+    """
+
+    def run(self, kind: type[State], stage: Callable[[], State]) -> State:
+        """The result of the next stage, an instance of the dataclass `kind`."""
+        return stage()
