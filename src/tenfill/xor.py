@@ -28,7 +28,7 @@ _SIGNIFICANT = 3.5  # Standard deviations. By Hoeffding's inequality, chance get
 
 @dataclass(frozen=True)
 class Instance:
-    """`clauses`, (m, 3) variable numbers from 0, their `signs`, (m,), and the planted `assignment`, if any."""
+    """`clauses`, (m, 3) variable numbers from 0, their `signs`, (m,), and any planted `assignment`."""
 
     clauses: Ints
     signs: Ints
@@ -48,7 +48,7 @@ class Refutation:
 
 
 def planted_instance(variables: int, clauses: int, noise: float = 0.1, random_state: Any = 0) -> Instance:
-    """Uniform triples, signed by a hidden assignment; each distinct triple is flipped with probability `noise`."""
+    """Uniform triples, signed by a hidden assignment; each distinct one flips with probability `noise`."""
     if not isinstance(noise, Real) or not 0 <= noise <= 0.5:
         raise InputError(f"noise must lie between 0 and 0.5; got {noise!r}.")
     rng = np.random.default_rng(seed_of(random_state))

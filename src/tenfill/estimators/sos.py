@@ -101,7 +101,7 @@ class _SoSEstimator(Estimator):
         return Objective(design)
 
     def _solve(self, rehearsal: Rehearsal, units: _Units, rng: np.random.Generator) -> tuple[Model, bool]:
-        """The fitted tensor in the data's units, and whether it converged. Sets `certificate_` and `alpha_`."""
+        """The tensor in the data's units, and whether it converged. Sets `certificate_` and `alpha_`."""
         objective = rehearsal.objective
         fit = certified_fit(objective, rehearsal.start, int(self.degree), self.solver, rng)
         found = fit.certificate

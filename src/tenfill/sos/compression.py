@@ -21,7 +21,7 @@ def along_modes(tensor: Floats, matrices: Sequence[Floats | None]) -> Floats:
 
 @dataclass(frozen=True)
 class Compression:
-    """`expand(core) + rest` is the tensor. A basis has orthonormal columns, or is None for a mode of full rank."""
+    """`expand(core) + rest` is the tensor. A basis is orthonormal, or None for a mode of full rank."""
 
     core: Floats
     bases: list[Floats | None]

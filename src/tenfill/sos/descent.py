@@ -50,8 +50,8 @@ class Descent:
     """Where a descent ended.
 
     `alpha` is the penalty, or the radius's multiplier. `apparent_gap` is the gap if the highest point that
-    power iteration found on the gradient is the highest there is. `full` says that the limit on the rank keeps
-    that gap open.
+    power iteration found on the gradient is the highest there is. `full` says that the limit on the rank
+    keeps that gap open.
     """
 
     atoms: Atoms

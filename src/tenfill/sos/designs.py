@@ -127,7 +127,7 @@ class Completion(Design):
         factors = Factors.of(atoms.balanced())
         for _ in range(count):
             for mode in range(3):
-                # |a| <= (|a|^2 / |a_now| + |a_now|) / 2, so a step under this ridge cannot raise the objective.
+                # |a| <= (|a|^2 / |a_now| + |a_now|) / 2, so this ridge cannot raise the objective.
                 norms = np.maximum(factors.norms, 1e-20)
                 ridge = alpha / self.shares.mean() * norms[other_modes(mode)].prod(axis=0) / (2 * norms[mode])
                 solve_rows(self._layout, factors, mode, ridge)

@@ -55,7 +55,7 @@ def check_memory(shape: tuple[int, ...], degree: int, terms: int = 0) -> None:
         raise LimitError(
             f"The full degree-{degree} program for {' x '.join(map(str, shape))} has blocks of order up to "
             f"{max(sizes):,} and needs about {needed / 2**30:,.0f} GB of memory; the limit is "
-            f'{MEMORY_LIMIT // 2**30} GB. Use solver="factored" or "auto", which give verified bounds at this size.'
+            f'{MEMORY_LIMIT // 2**30} GB. The solvers "factored" and "auto" give bounds at this size.'
         )
 
 

@@ -151,7 +151,7 @@ class _Nuclear(_NormSearch):
         self._offer_dual(np.moveaxis((left @ right).reshape(-1, *others), 0, mode), 1.0)
 
     def _decompose(self) -> None:
-        """The method of multipliers on "atoms = tensor": each round is a penalised fit to a shifted tensor."""
+        """The method of multipliers on "atoms = tensor": each round is a penalised fit to a shifted one."""
         target, atoms = self.tensor.dense(), Atoms.none(self.shape)
         alpha = 0.1 * peaks(self.tensor, 8, 8, self.rng).weights[0] / target.size
         shift = np.zeros(self.shape)

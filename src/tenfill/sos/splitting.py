@@ -25,13 +25,13 @@ ProximalStep = Callable[[float, Floats, float, float], tuple[float, Floats]]
 _CHECK_EVERY = 10
 _MAX_STEPS = 4000
 _EARLY_STEPS = (3, 7, 13, 21)  # Too soon for the repairs to say which side lags.
-# After this much work (see `step_work`), the solver settles for a gap that counts as closed.
+# After this much work (see `step_work`), a solver that gains slowly settles for a gap that counts as closed.
 _PATIENCE = 2e11
 
 
 @dataclass(frozen=True)
 class Witness:
-    """Two proved facts: `tensor` has nuclear norm at most `mass`, and `dual` injective norm at most `dual_norm`."""
+    """Proved: `tensor` has nuclear norm at most `mass`, and `dual` has injective norm at most `dual_norm`."""
 
     tensor: Floats
     mass: float
@@ -49,6 +49,7 @@ def solve(program: MomentProgram, proximal: ProximalStep, record: Callable[[Witn
     order, work = sum(ranks), step_work(program.shape, program.degree)
     first_stiffness = stiffness = 0.1 / squares[0]
     repairs: list[tuple[float, float]] = []
+    gap = 1.0
 
     for count in range(1, _MAX_STEPS + 1):
         positive, ranks = _project(point, blocks, ranks)
@@ -64,8 +65,9 @@ def solve(program: MomentProgram, proximal: ProximalStep, record: Callable[[Witn
             dual = stiffness * squares[1] * (tensor - target)
             dual_norm = program.injective_bound(stiffness * negative, dual)
             witness = Witness(tensor, program.mass_bound(moments), dual, dual_norm)
-            gap = record(witness)
-            if gap <= (TARGET_GAP if count * work < _PATIENCE else OPTIMAL_GAP / 2):
+            before, gap = gap, record(witness)
+            crawling = count * work > _PATIENCE and gap > 0.7 * before
+            if gap <= (0.9 * OPTIMAL_GAP if crawling else TARGET_GAP):
                 return
             advance("Solving the moment program", log(min(gap, 1)) / log(TARGET_GAP))
             price = stiffness * squares[0] * (target_mass - mass)

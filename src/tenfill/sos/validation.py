@@ -36,7 +36,7 @@ class Rehearsal:
 
 
 def rehearse(objective: Objective, folds: Sequence[Fold], rng: np.random.Generator) -> Rehearsal:
-    """Fit each fold roughly, on the factored route. With neither a penalty nor a radius, choose the penalty."""
+    """Fit each fold roughly, on the factored route. Without a penalty or a radius, choose a penalty."""
     designs = [fold.design for fold in folds] or [objective.design]
     starts = [design.first_atoms(max_rank(objective) // 2, rng) for design in designs]
     if objective.alpha or objective.radius < np.inf:
@@ -55,7 +55,7 @@ def rehearse(objective: Objective, folds: Sequence[Fold], rng: np.random.Generat
 
 
 def _with_missing(model: Atoms, start: Atoms) -> Atoms:
-    """A high penalty drops the start's weaker atoms, which nothing else can find; so they are offered again."""
+    """A high penalty drops the start's weaker atoms, which nothing else finds, so offer them again."""
     return model.beside(start.select((start.overlaps(model) < 0.8).all(axis=1)).scaled(0))
 
 

@@ -1,0 +1,127 @@
+"""The full moment program: tenfill's solver against SCS, and the largest sizes that it reaches.
+
+SCS runs at a tolerance of 1e-5 on two forms of the same program: the plain one over all monomials, and
+tenfill's four blocks. Its error is that of its objective, measured from tenfill's verified bounds.
+"""
+
+import argparse
+from collections.abc import Iterator
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+import scs
+from scipy import sparse
+
+from benchmarks.common import geometric_mean, isolated, table, timed
+from tenfill import sos
+from tenfill.arrays import Floats, Ints
+from tenfill.sos.moments import MomentProgram
+
+NORMS = {"injective": sos.injective_norm, "nuclear": sos.nuclear_norm}
+# The rows that must vanish, the rows of the cones, the cones' orders, and where the third moments are.
+Conic = tuple[sparse.sparray, sparse.sparray, list[int], Ints]
+
+
+def unreduced(shape: tuple[int, ...], degree: int) -> Conic:
+    """One moment for each monomial, one matrix, and the spheres as equations."""
+    modes = np.split(np.arange(sum(shape)), np.cumsum(shape)[:-1])
+
+    def monomials(top: int) -> list[tuple[int, ...]]:
+        return [m for k in range(top + 1) for m in combinations_with_replacement(range(sum(shape)), k)]
+
+    index = {monomial: position for position, monomial in enumerate(monomials(degree))}
+    spheres = sparse.lil_array((3 * len(monomials(degree - 2)), len(index)))
+    for row, (monomial, mode) in enumerate((m, mode) for m in monomials(degree - 2) for mode in modes):
+        spheres[row, index[monomial]] = -1
+        for variable in mode:
+            spheres[row, index[tuple(sorted((*monomial, variable, variable)))]] = 1
+    basis = monomials(degree // 2)
+    left, right = np.triu_indices(len(basis))
+    columns = [index[tuple(sorted(basis[a] + basis[b]))] for a, b in zip(left, right, strict=True)]
+    cone = sparse.csr_array((np.where(left == right, 1, np.sqrt(2)), (np.arange(len(left)), columns)))
+    third = [index[x, y, z] for x in modes[0] for y in modes[1] for z in modes[2]]
+    return spheres, cone, [len(basis)], np.array(third)
+
+
+def reduced(shape: tuple[int, ...], degree: int) -> Conic:
+    """tenfill's blocks, with their entries in the order that SCS reads."""
+    program = MomentProgram(shape, degree)
+    rows = []
+    for block in program.blocks:
+        column, row = np.triu_indices(block.size)
+        rows.append(block.span.start + row * (row + 1) // 2 + column)
+    count, sizes = program.matrix.shape[1], [block.size for block in program.blocks]
+    return (
+        sparse.csr_array((0, count)),
+        program.matrix[np.concatenate(rows)],
+        sizes,
+        np.arange(count)[program.third],
+    )
+
+
+def solve_with_scs(form: Any, tensor: Floats, degree: int, norm: str, seconds: float) -> float:
+    """SCS's value of a norm. Building the program counts, as it does for tenfill."""
+    zero, cone, sizes, third = form(tensor.shape, degree)
+    cost = np.zeros(cone.shape[1])
+    if norm == "injective":
+        fixed, values, cost[third] = [0], np.ones(1), -tensor.ravel()
+    else:
+        fixed, values, cost[0] = third, tensor.ravel(), 1
+    matrix = sparse.vstack([sparse.eye_array(len(cost), format="csr")[fixed], zero, -cone], format="csc")
+    data = {"A": matrix, "b": np.append(values, np.zeros(matrix.shape[0] - len(values))), "c": cost}
+    cones = {"z": len(values) + zero.shape[0], "s": sizes}
+    solver = scs.SCS(data, cones, eps_abs=1e-5, eps_rel=1e-5, time_limit_secs=seconds, verbose=False)
+    return abs(solver.solve()["info"]["pobj"])
+
+
+def gaussian(size: int, seed: int) -> Floats:
+    return np.random.default_rng(seed).standard_normal((size,) * 3)
+
+
+def against_scs(seeds: int, limit: float) -> Iterator[list[object]]:
+    ratios = []
+    for norm, function in NORMS.items():
+        for seed in range(seeds):
+            tensor = gaussian(4, seed)
+            result, seconds = timed(function, tensor, 6, solver="sdp", n_jobs=1)
+            row: list[object] = [norm, seed, timed(function, tensor, 6, n_jobs=1)[1], seconds, result.gap]
+            for form in (unreduced, reduced):
+                value, theirs = timed(solve_with_scs, form, tensor, 6, norm, limit)
+                ratios.append(theirs / seconds)
+                row += [
+                    theirs,
+                    max(value - result.upper, result.lower - value, 0.0) / result.value,
+                    ratios[-1],
+                ]
+            yield row
+    yield ["geometric mean", *[""] * 6, geometric_mean(ratios[::2]), "", "", geometric_mean(ratios[1::2])]
+
+
+def large(norm: str, size: int, degree: int, jobs: int | None) -> tuple[str, float]:
+    result = NORMS[norm](gaussian(size, 0), degree, solver="sdp", n_jobs=jobs)
+    return result.status, result.gap
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["scs", "large"], help="scs, large or both")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--limit", type=float, default=120, help="seconds after which SCS is stopped")
+    parser.add_argument("--jobs", type=int, help="threads for the large programs")
+    options = parser.parse_args()
+    if "scs" in options.parts:
+        peers = [
+            f"{name}: {what}" for name in ("SCS, plain", "SCS, blocks") for what in ("s", "error", "ratio")
+        ]
+        header = ["4 x 4 x 4, degree 6", "Seed", "auto: s", "sdp: s", "sdp: gap", *peers]
+        table(header, against_scs(options.seeds, options.limit))
+    if "large" in options.parts:
+        cases = [(norm, size, degree) for size, degree in ((8, 6), (20, 4)) for norm in NORMS]
+        runs = ((case, isolated(large, *case, options.jobs)) for case in cases)
+        rows = ([*case, *result, seconds, round(peak)] for case, (result, seconds, peak) in runs)
+        table(["Norm", "Size", "Degree", "Status", "Gap", "Seconds", "Peak MB"], rows)
+
+
+if __name__ == "__main__":
+    main()
