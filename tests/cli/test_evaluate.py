@@ -56,6 +56,11 @@ def test_the_holdout_can_be_chosen(source, holdout, description):
     assert figures(source, "--method", "cp", "--holdout", holdout)["holdout"]["description"] == description
 
 
+def test_empty_values_set_the_pattern_of_the_holdout(source):
+    source.write_text(source.read_text() + "".join(f"\ns{site},2024-03-11,0," for site in range(10)))
+    assert figures(source, "--method", "cp")["holdout"]["by"] == "latest"
+
+
 def test_standard_input_gives_the_same_figures(source):
     piped = json.loads(run("-", "--method", "cp", "--json", input=source.read_bytes()).stdout)
     assert piped["baselines"] == figures(source, "--method", "cp")["baselines"]

@@ -36,6 +36,12 @@ def test_a_slice_puts_held_out_rows_beside_their_estimates(evaluation):
     assert plots.plot_slices(evaluation, along="sensor").get_supxlabel() == "sensor"
 
 
+def test_slices_avoid_a_mode_whose_fibres_hold_one_row():
+    X = [(user, item, (user + item) % 20) for user in range(40) for item in range(200)]
+    evaluation = evaluate(X, np.cos(np.arange(len(X))), methods=["cp"], ordered=[2], rank=1, alpha=1)
+    assert plots.plot_slices(evaluation, count=1).get_supxlabel() == "mode 1"
+
+
 def test_loadings_stand_beside_their_labels(evaluation):
     model = evaluation.cp_model
     sensors = plots.plot_factors(model).axes[4]

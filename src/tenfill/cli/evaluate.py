@@ -62,6 +62,8 @@ def evaluate(source: str, methods: list[str], as_json: bool, html: str | None, *
     Each method is fitted without those rows, and scored on them. Rows whose value is empty are left out.
     """
     from tenfill.cli.inputs import estimator_settings, load_problem
+    from tenfill.filling.holdouts import holdout_like
+    from tenfill.filling.targets import Targets
     from tenfill.io.files import STANDARD_STREAM, check_writable
     from tenfill.report import comparison
 
@@ -73,13 +75,16 @@ def evaluate(source: str, methods: list[str], as_json: bool, html: str | None, *
         methods.append("cp")
     problem = load_problem(source, options)
     pattern, mode = options["holdout"]
+    holdout = (pattern, problem.mode(mode)) if mode else pattern
     with progress():
+        if holdout == "auto":  # The rows with empty values say best what will have to be filled.
+            holdout = holdout_like(Targets.of(problem, False, None, allow_none=True))
         evaluation = comparison.evaluate(
             problem.X,
             problem.y,
             problem.weights,
             methods=methods,
-            holdout=(pattern, problem.mode(mode)) if mode else pattern,
+            holdout=holdout,
             test_size=options["test_size"],
             level=options["level"],
             value=str(problem.value),

@@ -79,7 +79,7 @@ def _sections(evaluation: Evaluation) -> list[tuple[str, str, str]]:
     )
     predictions = _figure(
         plots.plot_predictions(evaluation),
-        "Each point is a held-out row. A perfect estimate lies on the dashed line.",
+        "Held-out rows, or a sample if they are many. A perfect estimate lies on the dashed line.",
     )
     coverage = _figure(
         plots.plot_coverage(evaluation),
@@ -93,8 +93,8 @@ def _sections(evaluation: Evaluation) -> list[tuple[str, str, str]]:
     if cp_model is not None:
         factors = _figure(
             plots.plot_factors(cp_model),
-            f"The heaviest components, of {len(cp_model.weights_)}, in the CP model. Each column is one "
-            "pattern: its weight times one loading from each mode is its part of a cell's estimate.",
+            f"The heaviest components of the CP model, whose rank is {len(cp_model.weights_)}. Each column "
+            "is one pattern: its weight times one loading from each mode is its part of a cell's estimate.",
         )
     return [
         ("methods", "Held-out error", _methods(evaluation)),

@@ -15,6 +15,7 @@ from tenfill.report.plots.canvas import (
     SMALL,
     Plot,
     caption,
+    cell_caption,
     evenly,
     name_axes,
     panels,
@@ -79,8 +80,8 @@ def plot_outliers(evaluation: Evaluation) -> Plot:
     axes.hlines(places, expected, values, GREY, linewidth=1, zorder=1)
     axes.scatter(expected, places, 22, BLUE, label="expected")
     axes.scatter(values, places, 30, ORANGE, marker="D", label="observed")
-    length = max(60 // len(evaluation.schema.modes), 10)
-    axes.set_yticks(places, [", ".join(caption(label, length) for label in o.cell) for o in outliers])
+    modes = evaluation.schema.modes
+    axes.set_yticks(places, [cell_caption(zip(modes, o.cell, strict=True), 70) for o in outliers])
     axes.set_ylim(len(outliers) - 0.4, -0.6)
     figure.legend(loc="outside upper right", ncols=2, frameon=False, fontsize=SMALL)
     name_axes(axes, caption(evaluation.value))

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from matplotlib.figure import Figure
 
 from tenfill.arrays import Array, Ints
 from tenfill.data.labels import Mode
-from tenfill.report.wording import shortened
+from tenfill.report.wording import label_text, mode_name, shortened
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 BLUE, ORANGE, GREEN, PURPLE = PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")
@@ -50,6 +51,16 @@ def panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Plot
 def caption(label: Any, length: int = 28) -> str:
     """A label as plain text of a bounded length. Matplotlib would read $...$ as mathematics."""
     return shortened(label, length).replace("$", r"\$")
+
+
+def cell_caption(labels: Iterable[tuple[Mode, Any]], length: int) -> str:
+    """Labels of several modes, in about `length` characters. A bare number gets its mode's name."""
+    texts = [
+        f"{mode_name(mode)} {label_text(label)}" if mode.labels.dtype.kind in "biuf" else label_text(label)
+        for mode, label in labels
+    ]
+    each = next((n for n in range(26, 5, -1) if sum(min(len(text), n) + 2 for text in texts) <= length), 5)
+    return ", ".join(caption(text, each) for text in texts)
 
 
 def display_order(mode: Mode, importance: Array) -> Ints:

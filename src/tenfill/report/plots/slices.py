@@ -1,5 +1,6 @@
 """Estimates and their intervals along single fibres."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from tenfill.report.plots.canvas import (
     SMALL,
     Plot,
     caption,
+    cell_caption,
     display_order,
     evenly,
     label_axis,
@@ -25,31 +27,36 @@ from tenfill.report.plots.canvas import (
 )
 from tenfill.report.wording import mode_name
 
-_MAX_ORDERED, _MAX_UNORDERED = 366, 16  # Labels along one slice.
+_MAX_ORDERED, _MAX_UNORDERED = 366, 12  # Labels along one slice.
 _MAX_POINTS = 500
+_ENOUGH_LABELS = 4
+_CANDIDATES = 20  # Full fibres to choose from, for each one shown.
+
+Fibre = tuple[Observations, Observations]  # Its training rows and its held-out rows.
 
 
 def plot_slices(evaluation: Evaluation, along: Any = None, count: int = 6) -> Plot:
     """`count` fibres along one mode, filled by the best method, with the rows that it saw and did not.
 
-    `along` is by default the longest ordered mode, or else the shortest mode of three labels or
-    more. The fibres are well-observed ones with held-out rows, from low values to high; how well
-    they were predicted plays no part in the choice.
+    `along` is by default the longest ordered mode, unless its fibres are nearly empty. The fibres
+    are well-observed ones with held-out rows, from low values to high; how well they were predicted
+    plays no part in the choice.
     """
-    schema = evaluation.schema
-    mode = _default_mode(evaluation) if along is None else schema.index(along)
-    others = [other for other in range(len(schema.modes)) if other != mode]
-    parts = (evaluation.train, evaluation.held)
-    keys = [hash_rows(part.coords, others) for part in parts]
-    fibres = _choose_fibres(keys[0], keys[1], evaluation.held, whole_number("count", count))
+    schema, count = evaluation.schema, whole_number("count", count)
+    if along is None:
+        mode, fibres = _default_fibres(evaluation, count)
+    else:
+        mode, fibres = schema.index(along), _choose_fibres(evaluation, schema.index(along), count)
     columns = min(len(fibres), 3)
     rows = -(-len(fibres) // columns)
     figure, grid = panels(rows, columns, 0.5 + 2.6 * rows)
-    for axes, fibre in zip(grid.flat, fibres, strict=False):
-        train, held = (part.take(key == fibre) for part, key in zip(parts, keys, strict=True))
+    for axes, (train, held) in zip(grid.flat, fibres, strict=False):
         _draw_fibre(axes, evaluation, mode, train, held)
-        labels = [schema.modes[other].labels[held.coords[0, other]] for other in others]
-        name_axes(axes, title=", ".join(caption(label, max(54 // len(others), 6)) for label in labels))
+        fixed = [(m, m.labels[code]) for m, code in zip(schema.modes, held.coords[0], strict=True)]
+        title = cell_caption(fixed[:mode] + fixed[mode + 1 :], 70)
+        name_axes(
+            axes, title=textwrap.fill(title, 96 // columns, break_long_words=False, break_on_hyphens=False)
+        )
     for axes in grid.flat[len(fibres) :]:
         axes.set_axis_off()
     figure.supxlabel(caption(mode_name(schema.modes[mode])), fontsize=SMALL + 0.5, color=INK)
@@ -59,20 +66,31 @@ def plot_slices(evaluation: Evaluation, along: Any = None, count: int = 6) -> Pl
     return figure
 
 
-def _default_mode(evaluation: Evaluation) -> int:
+def _default_fibres(evaluation: Evaluation, count: int) -> tuple[int, list[Fibre]]:
+    """The first mode with rows to show: of ordered ones from the longest, then others from the shortest."""
     shape, positions = evaluation.schema.shape, evaluation.schema.positions
-    modes = [mode for mode, size in enumerate(shape) if size > 2] or range(len(shape))
-    ordered = [mode for mode in modes if positions[mode] is not None]
-    return max(ordered, key=shape.__getitem__) if ordered else min(modes, key=shape.__getitem__)
+    modes = sorted(range(len(shape)), key=lambda m: shape[m] if positions[m] is None else -shape[m])
+    for mode in modes:
+        fibres = _choose_fibres(evaluation, mode, count)
+        if (
+            np.median([len(np.unique(Observations.join(f).coords[:, mode])) for f in fibres])
+            >= _ENOUGH_LABELS
+        ):
+            return mode, fibres
+    return modes[0], _choose_fibres(evaluation, modes[0], count)
 
 
-def _choose_fibres(train_keys: Ints, held_keys: Ints, held: Observations, count: int) -> Ints:
-    fibres, fibre, hidden = np.unique(held_keys, return_inverse=True, return_counts=True)
-    train_keys = np.sort(train_keys)
-    seen = np.searchsorted(train_keys, fibres, "right") - np.searchsorted(train_keys, fibres)
-    fullest = np.lexsort((-hidden, -(seen + hidden)))[: max(count, len(fibres) // 4)]
+def _choose_fibres(evaluation: Evaluation, mode: int, count: int) -> list[Fibre]:
+    train, held = evaluation.train, evaluation.held
+    others = [other for other in range(len(held.shape)) if other != mode]
+    train_keys, held_keys = hash_rows(train.coords, others), hash_rows(held.coords, others)
+    keys, fibre, hidden = np.unique(held_keys, return_inverse=True, return_counts=True)
+    ordered = np.sort(train_keys)
+    seen = np.searchsorted(ordered, keys, "right") - np.searchsorted(ordered, keys)
+    fullest = np.argsort(-(seen + hidden), kind="stable")[: _CANDIDATES * count]
     by_value = fullest[np.argsort((np.bincount(fibre, held.values) / hidden)[fullest], kind="stable")]
-    return fibres[[band[len(band) // 2] for band in np.array_split(by_value, min(count, len(by_value)))]]
+    chosen = [keys[band[len(band) // 2]] for band in np.array_split(by_value, min(count, len(by_value)))]
+    return [(train.take(train_keys == key), held.take(held_keys == key)) for key in chosen]
 
 
 def _draw_fibre(
