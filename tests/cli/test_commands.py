@@ -71,7 +71,7 @@ def test_rows_come_back_as_they_were_typed_and_the_summary_goes_to_standard_erro
 @pytest.mark.filterwarnings("ignore::tenfill.TenfillWarning")
 def test_the_command_and_the_function_agree():
     complete("in.csv", "-o", "out.parquet", "--seed", "3", "--level", "0.5")
-    typed = TABLE.cast({"day": pl.Date, "slot": int, "riders": float})
+    typed = TABLE.cast({"slot": int, "riders": float}).with_columns(pl.col("day").str.to_date())
     expected = tenfill.complete(typed, rank=1, alpha=1e-6, random_state=3, level=0.5)
     assert pl.read_parquet("out.parquet").equals(expected.cast({"day": str, "slot": str}))
 
@@ -215,7 +215,7 @@ def test_predict_takes_a_model_fitted_to_an_array_in_python():
         (["in.csv", "-o", "out.json"], "format of out.json"),
         (["in.csv", "-o", "nowhere/out.csv"], "nowhere/out.csv: No such file"),
         (["in.csv", "--labels", "slot=0..99999", "-o", "out.xlsx"], "the limit is 1,048,575"),
-        (["in.csv", "--labels", "slot=0..9999999", "-o", "out.npy"], "the limit is"),
+        (["in.csv", "--labels", "slot=0..99999", "--labels", "day=2024-01-11..2025-01-01", "-o", "o.npy"], "the limit is"),
     ],
 )
 def test_a_failure_is_one_line_and_leaves_the_output_alone(folder, arguments, message):

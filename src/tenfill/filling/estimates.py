@@ -1,7 +1,7 @@
 """Fitting a problem, and estimating its cells a chunk at a time."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -134,7 +134,7 @@ class Filling:
     """The estimates of a problem's blank rows, and the means to estimate the rows that it gains."""
 
     targets: Targets
-    predictor: Predictor
+    predictor: Callable[[Ints], Estimates]
     blank: Estimates
 
     @staticmethod

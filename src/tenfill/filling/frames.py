@@ -69,8 +69,8 @@ def value_series(problem: Problem, values: Floats, *, as_typed: bool) -> pl.Seri
     numbers = pl.Series(column.name, values)
     if column.dtype != pl.String or not as_typed:
         return numbers.cast(pl.Float32) if column.dtype == pl.Float32 else numbers
-    changed = column.cast(pl.Float64, strict=False).ne_missing(numbers)
-    return numbers.set(~changed, None).cast(pl.String).fill_null(column)
+    changed = column.cast(pl.Float64, strict=False).ne_missing(numbers).arg_true()
+    return column.clone().scatter(changed, numbers.gather(changed).cast(pl.String))
 
 
 def _polars_labels(column: pl.Series, shown: Array) -> pl.Series:

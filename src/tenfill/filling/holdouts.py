@@ -10,7 +10,7 @@ from tenfill.data.holdout import choose_holdout
 from tenfill.data.labels import Mode, Schema
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import Symmetry
-from tenfill.filling.problem import cell_numbers
+from tenfill.filling.problem import occur_among
 from tenfill.filling.targets import Targets
 
 # Fewer labels than this cannot spare one for a test.
@@ -53,6 +53,5 @@ def _empty_fibres_are_unwanted(targets: Targets) -> bool:
     chosen = choose_holdout(data, Schema(modes, Symmetry.none(len(modes))), seed=0)
     if chosen.by != "fibres":
         return False
-    wanted = targets.sample(_SAMPLE_CELLS)
-    fibres = cell_numbers(np.delete(np.concatenate([wanted, coords]), chosen.mode, axis=1))
-    return bool(np.isin(fibres[: len(wanted)], fibres[len(wanted) :]).mean() > 0.5)
+    fibres = (np.delete(cells, chosen.mode, axis=1) for cells in (targets.sample(_SAMPLE_CELLS), coords))
+    return bool(occur_among(*fibres).mean() > 0.5)

@@ -25,17 +25,18 @@ def read_column(table: Table, name: object) -> Column:
     if isinstance(column, pl.Series) and (column.dtype.is_nested() or column.dtype == pl.Binary):
         raise InputError(f"Column {name!r} holds {column.dtype}, and labels must be text, numbers or dates.")
     if isinstance(column, pl.Series):
-        absent = (column.fill_nan(None) if column.dtype.is_float() else column).is_null().to_numpy()
+        absent = (column.fill_nan(None) if column.dtype.is_float() else column).is_null()
     else:
-        absent = column.isna().to_numpy()
+        absent = pl.Series(column.isna().to_numpy())
     if not absent.any():
         read = read_columns(column.to_frame())[0]
-        if read.labels.dtype == object:
-            absent = np.array([isinstance(label, str) and not label.strip() for label in read.labels], bool)
-            absent = absent[read.codes] if absent.any() else absent
-        if not absent.any():
+        if read.labels.dtype != object:
             return read
-    raise InputError(f"A label is missing in {table.where(int(absent.argmax()), name)}.")
+        blank = label_series("", read.labels).str.strip_chars() == ""
+        if not blank.any():
+            return read
+        absent = blank.gather(read.codes)
+    raise InputError(f"A label is missing in {table.where(absent.arg_true()[0], name)}.")
 
 
 def unite(

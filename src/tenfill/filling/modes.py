@@ -79,9 +79,13 @@ def _encode(
     order = keys.gather(codes[len(in_grid) - len(given)]).to_list() if given or categories else None
     if orders and order is None:
         _check_order(keys)
-    axis = Axis(name, keys, spell(keys, sets, codes), np.unique(np.concatenate(codes[: len(in_grid)])))
+    axis = Axis(name, keys, spell(keys, sets, codes), _used(codes[: len(in_grid)]))
     listed_codes = codes[-len(asked)][asked[0].codes] if asked else np.empty(0, np.int32)
     return CodedMode(axis, codes[0][own[0].codes], listed_codes, bool(orders), order)
+
+
+def _used(codes: Sequence[Ints]) -> Ints:
+    return np.flatnonzero(np.bincount(np.concatenate(codes)))
 
 
 def _declared(name: str, own: list[Array], spec: Any, dialect: Dialect) -> Array:
@@ -92,7 +96,7 @@ def _declared(name: str, own: list[Array], spec: Any, dialect: Dialect) -> Array
     if len(ends) not in (0, 2):
         raise InputError(f"Declare the labels of {name!r} as a list, 'FIRST..LAST' or 'gaps'; got {spec!r}.")
     keys, codes = unite(name, own, [np.array(ends, object)] if ends else [], dialect, ordered=True)
-    seen = keys.gather(np.unique(np.concatenate(codes[: len(own)])))
+    seen = keys.gather(_used(codes[: len(own)]))
     if ends and codes[-1][0] > codes[-1][1]:
         raise InputError(f"The range {spec!r} of {name!r} runs backwards.")
     return regular_labels(keys[int(codes[-1][0]) : int(codes[-1][1]) + 1] if ends else keys, seen)

@@ -80,8 +80,7 @@ class Problem:
 
     def has_cells(self, cells: Ints, rows: Any = slice(None)) -> Bools:
         """Whether each of `cells`, (m, n_modes), occurs among the table's `rows`."""
-        numbers = cell_numbers(np.concatenate([cells, self.coords[rows]]))
-        return np.isin(numbers[: len(cells)], numbers[len(cells) :])
+        return occur_among(cells, self.coords[rows])
 
     def dense(self) -> Floats:
         """The values as an array, with the mean of a repeated cell and NaN for an absent one."""
@@ -141,6 +140,12 @@ def cell_numbers(coords: Ints) -> Ints:
             numbers, span = np.unique(numbers, return_inverse=True)[1], len(coords)
         numbers, span = numbers * size + codes, span * size
     return numbers
+
+
+def occur_among(cells: Ints, others: Ints) -> Bools:
+    """Whether each row of `cells` is a row of `others`."""
+    numbers = pl.Series(cell_numbers(np.concatenate([cells, others])))
+    return numbers[: len(cells)].is_in(numbers[len(cells) :].implode()).to_numpy()
 
 
 def _merge_repeats(problem: Problem, how: str) -> Problem:

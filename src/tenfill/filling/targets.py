@@ -7,6 +7,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from tenfill.arrays import Ints
 from tenfill.errors import InputError, TenfillWarning
@@ -45,9 +46,8 @@ class Grid:
         advice = "Narrow it with --within, or list the cells with --cells (within= and cells= in Python)."
         check_limit(prod(shape), MAX_GRID_CELLS, f"The grid of {_product(shape)} has {{}} cells", advice)
         inside = np.logical_and.reduce([place >= 0 for place in places])
-        return Grid(
-            modes, factors, np.unique(np.ravel_multi_index([place[inside] for place in places], shape))
-        )
+        taken = pl.Series(np.ravel_multi_index([place[inside] for place in places], shape))
+        return Grid(modes, factors, taken.sort().unique(maintain_order=True).to_numpy())
 
     @property
     def shape(self) -> list[int]:
@@ -101,7 +101,7 @@ class Targets:
         targets = Targets(problem, blank, listed, rest)
         if not len(targets) and rest is None and not allow_none:
             shape = [len(axis.in_grid) for axis in problem.axes]
-            absent = prod(shape) - len(np.unique(cell_numbers(problem.coords)))
+            absent = prod(shape) - pl.Series(cell_numbers(problem.coords)).n_unique()
             raise InputError(
                 f"There is nothing to fill: every row has a value. The grid of {_product(shape)} has "
                 f"{prod(shape):,} cells, of which {absent:,} are absent. Add them with --grid, perhaps "

@@ -21,9 +21,10 @@ from tenfill.io.table import Table, find_name, listed
 def label_series(name: str, labels: Array) -> pl.Series:
     """Labels in a type that polars has. Objects become text."""
     if labels.dtype.kind in "OUS":
-        return pl.Series(
-            name, [v.decode() if isinstance(v, bytes) else str(v) for v in labels.tolist()], pl.String
-        )
+        items = labels.tolist()
+        if set(map(type, items)) != {str}:
+            items = [item.decode() if isinstance(item, bytes) else str(item) for item in items]
+        return pl.Series(name, items, pl.String)
     if labels.dtype.kind in "Mm" and labels.dtype != "datetime64[D]":
         labels = labels.astype(f"{labels.dtype.kind}8[us]")
     return pl.Series(name, labels)

@@ -26,6 +26,10 @@ _FORMULA = r"^'*\s*[-+=@]"
 _NUMBER = r"^[-+][\d.,]*(?:[eE][-+]?\d+)?%?$"
 _ESCAPED = r"^'('*\s*[-+=@])"
 
+_TEXT = pl.col(pl.String)
+_SPACES = [chr(code).encode() for code in range(0x3001) if chr(code).isspace() or code == 0]
+_SPACE_STARTS, _SPACE_ENDS = (bytes({space[place] for space in _SPACES}) for place in (0, -1))
+
 
 def to_utf8(data: bytes, encoding: str | None, name: str) -> bytes:
     """The text of a file as UTF-8, with line feeds."""
@@ -55,7 +59,7 @@ def _decode(data: bytes, name: str) -> bytes:
             f"{name} was read as Windows-1252. If its labels look wrong, name its encoding with --encoding."
         )
         warnings.warn(message, TenfillWarning, stacklevel=2)
-    return str(match).encode()
+    return data if match.encoding == "utf_8" else str(match).encode()
 
 
 def _unknown_encoding(name: str) -> InputError:
@@ -78,7 +82,7 @@ def read_delimited(data: bytes, dialect: Dialect, name: str) -> Table:
     frame = _split_regular(data, ends[skipped], separator, len(names))
     if frame is None:
         frame = _split_irregular(_records(lines, separator, name), len(names), skipped + 1, name)
-    frame = pl.DataFrame([_tidy(column) for column in frame])
+    frame = _tidy(frame)
     frame.columns = pl.Series(names).str.replace(_ESCAPED, "${1}").to_list()
     rows = np.arange(skipped + 1, skipped + 1 + len(frame), dtype=np.uint32)
     return trim(Table(frame, name, replace(dialect, separator=separator), rows))
@@ -134,7 +138,7 @@ def _split_irregular(records: Iterator[list[str]], width: int, first_row: int, n
         for index, record in batch:
             if len(record) > width and any(map(str.strip, record[width:])):
                 raise InputError(
-                    f"Row {first_row + index} of {name} has {len(record)} fields, but its header has {width}. "
+                    f"Row {first_row + index} of {name} has {len(record)} fields, not {width}. "
                     "Put quotes around text that holds the separator, or give --separator or --header-row."
                 )
             if 0 < len(record) < width and record[-1].count("\n"):
@@ -168,33 +172,45 @@ def _check_short_rows(frame: pl.DataFrame, short: dict[int, int], first_row: int
     )
 
 
-def _tidy(column: pl.Series) -> pl.Series:
+def _tidy(frame: pl.DataFrame) -> pl.DataFrame:
     """Cells without outer spaces or escapes, and null where they are empty."""
-    if not column.str.contains(r"^(?:[\s'\x00]|$)").any() and not column.str.contains(r"[\s\x00]$").any():
-        return column
-    column = column.str.strip_chars("\0").str.strip_chars().str.replace(_ESCAPED, "${1}")
-    return column.set(column == "", None)
+    suspects = _has_byte(0, _SPACE_STARTS + b"'") | _has_byte(-1, _SPACE_ENDS) | (_TEXT.str.len_bytes() == 0)
+    for suspect in frame.select(suspects):
+        rows = suspect.arg_true()
+        text = frame[suspect.name].gather(rows)
+        bare = text.str.strip_chars("\0").str.strip_chars().str.replace(_ESCAPED, "${1}")
+        if not bare.equals(text) or (bare == "").any():
+            frame = frame.with_columns(frame[suspect.name].scatter(rows, bare.set(bare == "", None)))
+    return frame
+
+
+def _has_byte(place: int, among: bytes) -> pl.Expr:
+    """A test of the first or last byte. It is five times as quick as a pattern, and clears most columns."""
+    return _TEXT.cast(pl.Binary).bin.get(place, null_on_oob=True).is_in(list(among))
 
 
 def write_delimited(chunks: Iterable[pl.DataFrame], file: IO[bytes], separator: str, *, header: bool) -> None:
     """Write frames with the same columns as one table, in UTF-8."""
     for index, chunk in enumerate(chunks):
         if header and index == 0:
-            names = _escape(pl.Series(chunk.columns))
+            names = _escape(pl.DataFrame({"names": chunk.columns})).to_series()
             file.write(pl.DataFrame(schema=list(names)).write_csv(separator=separator).encode())
         # Short writes answer Ctrl-C, and Python's own file reports a full disk or a closed pipe plainly.
-        for part in chunk.iter_slices(ROWS_PER_WRITE):
+        for part in _escape(chunk).iter_slices(ROWS_PER_WRITE):
             buffer = io.BytesIO()
-            escaped = pl.DataFrame([_escape(column) for column in part])
-            escaped.write_csv(buffer, include_header=False, separator=separator)
+            part.write_csv(buffer, include_header=False, separator=separator)
             file.write(buffer.getbuffer())
 
 
-def _escape(column: pl.Series) -> pl.Series:
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
-        return column
-    column = column.cast(pl.String)
-    risky = column.str.contains(_FORMULA)
-    if risky.any():
-        risky &= ~column.str.contains(_NUMBER)
-    return ("'" + column).zip_with(risky, column).alias(column.name) if risky.any() else column
+def _escape(frame: pl.DataFrame) -> pl.DataFrame:
+    frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+    suspects = frame.select(_has_byte(0, _SPACE_STARTS + b"'-+=@"))
+    for suspect in suspects:
+        rows = suspect.arg_true()
+        text = frame[suspect.name].gather(rows)
+        risky = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
+        if risky.any():
+            frame = frame.with_columns(
+                frame[suspect.name].scatter(rows.filter(risky), "'" + text.filter(risky))
+            )
+    return frame
