@@ -49,11 +49,8 @@ class Neighborhoods:
         """The weighted mean of `data` over the neighbourhood of each of `cells`, (n, n_modes)."""
         moments = data.moments
         # Every part walks every cell's lists again, so many cells are better served by a single part.
-        whole = (
-            isinstance(data, LocalDataset)
-            and len(cells) * len(self.symmetry.swaps) > data.size / _ROWS_PER_CELL
-        )
-        parts = LocalParts([data.observations]) if isinstance(data, LocalDataset) and whole else data
+        many = len(cells) * len(self.symmetry.swaps) > data.size / _ROWS_PER_CELL
+        parts = LocalParts([data.observations]) if many and isinstance(data, LocalDataset) else data
         estimates = np.full(len(cells), moments.mean)
         for batch in chunks(len(cells), _IMAGES_PER_PASS // len(self.symmetry.swaps)):
             empty = np.arange(batch.start, batch.stop)

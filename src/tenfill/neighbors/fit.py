@@ -24,6 +24,7 @@ _DIMENSIONS = (0, 1, 2, 3, 4, 6, 9, MAX_DIMENSION)
 _LARGE_ROWS, _LARGE_BUDGET, _SMALL_BUDGET = 50_000, 48, 120
 _STARTING_ROWS = (8, 128)
 _TREE_ROWS = (MAX_EXPECTED_ROWS, 128, 32, 8)
+_FEW_EMPTY_TREES = 0.05
 
 
 @dataclass(frozen=True)
@@ -142,41 +143,37 @@ def fit_trees(
     The theorem fixes the threshold only up to a constant. It is taken at 1, unless the held-out rows
     prefer one of a few narrower neighbourhoods.
     """
-    if not isinstance(data, LocalDataset):
-        raise InputError('walks="tree" needs the whole graph in one process. On a cluster, use walks="all".')
 
     def measure(dataset: Dataset) -> TreeDistances:
-        assert isinstance(dataset, LocalDataset)
+        if not isinstance(dataset, LocalDataset):
+            raise InputError('walks="tree" needs the graph in one process. On a cluster, use walks="all".')
         return measure_trees(dataset.observations, symmetry, settings.depth, seed)
 
     def neighborhoods(trees: TreeDistances, share: float | None) -> Neighborhoods:
         fixed = trees.threshold if settings.threshold is None and share is None else settings.threshold
         return _neighborhoods(trees.distances, symmetry, fixed, [share or 0.0] * len(data.shape))
 
-    def choose() -> tuple[float | None, list[Trial]]:
-        tried = [
-            (fold, trees, LocalDataset(trees.third)) for fold in folds for trees in [measure(fold.train)]
-        ]
-        shares = [
-            (rows * 3 / data.size / len(symmetry.swaps)) ** (1 / len(data.shape)) for rows in _TREE_ROWS
-        ]
-        best = min(
-            [None, *shares] if settings.threshold is None else [None],
-            key=lambda share: sum(
-                fold.error(neighborhoods(trees, share), third) for fold, trees, third in tried
-            ),
-        )
-        return best, [fold.trial(neighborhoods(trees, best), third) for fold, trees, third in tried]
+    def error(share: float | None) -> float:
+        return sum(fold.error(neighborhoods(trees, share), trees.third) for fold, trees in tried)
 
     advance("Growing trees", 0.0)
-    share, trials = choose()
+    tried = [(fold, measure(fold.train)) for fold in folds]
+    third = data.size * len(symmetry.swaps) / 3
+    # Noise makes about half the distances negative, so a half stands for a constant near zero.
+    shares = [0.5, *((rows / third) ** (1 / len(data.shape)) for rows in _TREE_ROWS)]
+    best = min([None, *shares], key=error) if settings.threshold is None else None
+    trials = [fold.trial(neighborhoods(trees, best), trees.third) for fold, trees in tried]
+    tried.clear()  # Each holds a table of all pairs.
+
     advance("Growing trees", 0.5)
     trees = measure(data)
-    warnings = [
-        f"{trees.empty:.0%} of the trees end before depth {trees.depth}, so their labels cannot be "
-        'told apart: the data are too sparse or too dense for that depth. walks="all" needs no trees.'
-    ] * (trees.empty > 0.05)
-    return NeighborFit(neighborhoods(trees, share), LocalDataset(trees.third), trees.depth, trials, warnings)
+    fit = NeighborFit(neighborhoods(trees, best), trees.third, trees.depth, trials)
+    if trees.empty > _FEW_EMPTY_TREES:
+        fit.warnings.append(
+            f"{trees.empty:.0%} of the trees end before depth {trees.depth}, so their labels cannot be "
+            'told apart: the data are too sparse or too dense for that depth. walks="all" needs no trees.'
+        )
+    return fit
 
 
 def _neighborhoods(

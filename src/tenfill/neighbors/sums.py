@@ -16,6 +16,7 @@ from tenfill.runtime.jit import kernel
 from tenfill.runtime.threads import chunks, parallel_map
 
 _CELLS_PER_TASK = 2048
+_SELECTIVE_SHARE = 0.2  # Above this, testing each row mispredicts too many branches.
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,11 @@ class NeighborLists:
     def everything(cls, labels: int, cells: int) -> "NeighborLists":
         """Lists in which every label neighbours every cell."""
         return cls(np.zeros(labels, np.int32), np.arange(2), np.zeros(1, np.int32), np.zeros(cells, np.int32))
+
+    @property
+    def share(self) -> float:
+        """The share of the groups that the average list holds."""
+        return len(self.members) / (len(self.starts) - 1) / (int(self.groups.max()) + 1)
 
     def labels_near(self, cell: int) -> Bools:
         """(labels,) true for the neighbours of one cell."""
@@ -63,15 +69,16 @@ class Query:
         self.groups = _end_to_end([item.groups for item in ordered], group_offsets)
         self.groups[~wanted[self.groups]] = -1
         cells = _end_to_end([item.rows for item in ordered], list_offsets).reshape(len(ordered), -1)
+        self.selective = len(ordered) > 2 and ordered[-1].share < _SELECTIVE_SHARE
         self.by_prefix = np.lexsort(cells[::-1])
         self.cells = np.ascontiguousarray(cells.T[self.by_prefix])
 
     def sums(self, part: Observations, centre: float) -> Floats:
         """(cells, 2) the weight in each cell's neighbourhood, and the weighted sum of value - `centre`."""
         codes, terms, bounds = _sort_wanted(
-            np.require(part.coords, np.int32, "CW"),
+            np.require(part.coords, np.int32, ["C", "W"]),
             np.subtract(part.values, centre, dtype=np.float64),
-            np.require(part.mass, np.float64, "CW"),
+            np.require(part.mass, np.float64, ["C", "W"]),
             self.order,
             self.label_offsets,
             self.groups,
@@ -80,7 +87,9 @@ class Query:
         sums = np.empty((len(self.cells), 2))
 
         def add(chunk: slice) -> None:
-            found = _sum_cells(codes, terms, bounds, self.starts, self.members, self.cells[chunk])
+            found = _sum_cells(
+                codes, terms, bounds, self.starts, self.members, self.cells[chunk], self.selective
+            )
             sums[self.by_prefix[chunk]] = found
 
         parallel_map(add, chunks(len(sums), _CELLS_PER_TASK))
@@ -102,7 +111,7 @@ def _cheapest_order(lists: Sequence[NeighborLists]) -> list[int]:
     """
     cells = len(lists[0].rows)
     distinct = [len(item.starts) - 1 for item in lists]
-    kept = [len(item.members) / (len(item.starts) - 1) / (item.groups.max() + 1) for item in lists]
+    kept = [item.share for item in lists]
     order: list[int] = []
     prefixes = 1
     while left := [mode for mode in range(len(lists)) if kept[mode] < 1 and mode not in order]:
@@ -146,12 +155,14 @@ def _sort_wanted(
 
 
 @kernel
-def _sum_cells(codes: Ints, terms: Floats, bounds: Ints, starts: Ints, members: Ints, cells: Ints) -> Floats:
+def _sum_cells(
+    codes: Ints, terms: Floats, bounds: Ints, starts: Ints, members: Ints, cells: Ints, selective: bool
+) -> Floats:
     """Sums for `cells`, which hold one list per level and are sorted.
 
     The rows that pass a level are bucketed by their group at the next, and the buckets stay for as
     long as the cells agree up to there. At the last level a bucket is only its totals, and a cell
-    that would have those to itself picks its rows out directly.
+    that would have those to itself picks its rows out directly, if that level is `selective`.
     """
     last = cells.shape[1] - 1
     n_groups = len(bounds) - 2
@@ -174,7 +185,7 @@ def _sum_cells(codes: Ints, terms: Floats, bounds: Ints, starts: Ints, members: 
             and cells[cell, shared_next] == cells[cell + 1, shared_next]
         ):
             shared_next += 1
-        alone = last > 1 and shared < last and shared_next < last
+        alone = selective and shared < last and shared_next < last
         for level in range(shared, last - alone):
             for index in range(n_touched[level]):
                 group = touched[level, index]

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from tenfill.arrays import Bools, Floats, Ints
+from tenfill.data.dataset import LocalDataset
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import Symmetry
 from tenfill.errors import LimitError
@@ -37,7 +38,7 @@ class TreeDistances:
     """
 
     distances: tuple[DistanceTable, ...]
-    third: Observations
+    third: LocalDataset
     depth: int
     threshold: float
     empty: float
@@ -52,8 +53,9 @@ def measure_trees(observed: Observations, symmetry: Symmetry, depth: int | None,
         )
     rng = np.random.default_rng(seed)
     sets, cells = split_sample(observed.coords, symmetry, rng)
-    # The paper's weights lie in [0, 1], and products along a path would overflow on some scales.
-    unit = observed.rescaled(observed.values.min(), np.ptp(observed.values) or 1.0)
+    # The paper assumes values of size at most 1. An offset would drown the products along a path.
+    centre = float(observed.values.mean())
+    unit = observed.rescaled(centre, np.abs(observed.values - centre).max() or 1.0)
     offsets, labels = embed(observed.shape, symmetry)
     (first, second), tuples = flatten([unit.take(sets == 0), unit.take(sets == 1)], symmetry)
     graph = BipartiteGraph.of(first, tuples, rng)
@@ -68,7 +70,7 @@ def measure_trees(observed: Observations, symmetry: Symmetry, depth: int | None,
         empty += ended
     return TreeDistances(
         tuple(tables[offset] for offset in offsets),
-        observed.take(sets == 2),
+        LocalDataset(observed.take(sets == 2)),
         depth,
         paper_threshold(labels, density, modes, depth),
         empty / labels,

@@ -12,7 +12,7 @@ from math import prod
 import numpy as np
 from scipy.sparse import csr_array
 
-from tenfill.arrays import Floats, Ints
+from tenfill.arrays import Array, Floats, Ints
 from tenfill.data.dataset import Dataset, Moments
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import Symmetry, with_images
@@ -136,6 +136,6 @@ def _pooled(part: Observations, groups: Sequence[Ints]) -> Observations:
     return replace(part, coords=np.column_stack(columns))
 
 
-def _count_wedges(unfolding: csr_array) -> Floats:
+def _count_wedges(unfolding: csr_array) -> Array:
     lengths = np.diff(unfolding.indptr)
     return np.bincount(unfolding.indices, np.repeat(lengths - 1.0, lengths), unfolding.shape[1])
