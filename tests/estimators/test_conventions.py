@@ -60,7 +60,8 @@ def not_applicable(estimator):
     if isinstance(estimator, SoSCompleter):
         return dict.fromkeys(widths, "it counts the columns of data that do not have three")
     if isinstance(estimator, SoSRegressor):
-        return dict.fromkeys(widths, "X is not a matrix of features") | {
+        matrices = [*widths, "check_estimators_empty_data_messages"]
+        return dict.fromkeys(matrices, "X is not a matrix of features") | {
             "check_dtype_object": "it wants a TypeError, and all bad input raises a ValueError",
             weights: "it wants seven digits, more than the solver's tolerance gives",
         }

@@ -51,6 +51,12 @@ def test_the_latest_days_are_held_out(table):
     assert len(evaluation.held) / len(table) == pytest.approx(0.2, abs=0.04)
 
 
+@pytest.mark.parametrize("holdout", ["runs", "latest"])
+def test_a_method_that_knows_no_order_is_still_scored(table, holdout):
+    options = {"methods": ["cp", "neighbors"], "ordered": ["sensor"], "holdout": (holdout, "sensor")}
+    assert len(run(table, **options).results) == 2
+
+
 @pytest.mark.parametrize("convert", ["to_pandas", "to_arrow", "rows"])
 def test_any_kind_of_table_gives_the_same_result(table, convert):
     X = getattr(table[:, :3], convert)()

@@ -62,12 +62,12 @@ def evaluate(
     for name, share in (("level", level), ("test_size", test_size)):
         if share is not None and real_number(name, share) >= 1:
             raise InputError(f"{name} must lie between 0 and 1; got {share!r}.")
-    shared = {"ordered": ordered, "symmetric": symmetric, "holdout": holdout, "random_state": random_state}
-    estimators = _estimators(methods, shared, settings)
     schema, data = read_training(X, y, sample_weight, ordered, symmetric)
     assert isinstance(data, LocalDataset)
     # The estimators hold rows out too. Under their own seed, this split would take the very rows they want.
     split = choose_holdout(data, schema, seed_of(random_state) ^ 1, holdout, test_size)
+    shared = {"ordered": ordered, "symmetric": symmetric, "holdout": holdout, "random_state": random_state}
+    estimators = _estimators(methods, shared, settings, split)
     is_held = _held_rows(split, data.observations)
     train, held = data.observations.take(~is_held), data.observations.take(is_held)
 
@@ -100,7 +100,9 @@ def evaluate(
     )
 
 
-def _estimators(methods: Any, shared: dict[str, Any], settings: dict[str, Any]) -> dict[str, BaseCompleter]:
+def _estimators(
+    methods: Any, shared: dict[str, Any], settings: dict[str, Any], split: Holdout
+) -> dict[str, BaseCompleter]:
     if not methods:
         raise InputError("methods must name at least one method.")
     if isinstance(methods, Mapping):
@@ -111,9 +113,11 @@ def _estimators(methods: Any, shared: dict[str, Any], settings: dict[str, Any]) 
         estimators = {name: make_estimator(name, {}, {}) for name in names}
         unused = set(settings).difference(*(estimator.get_params() for estimator in estimators.values()))
         for estimator in estimators.values():
-            estimator.set_params(
-                **{k: v for k, v in (shared | settings).items() if k in estimator.get_params()}
-            )
+            known = estimator.get_params()
+            estimator.set_params(**{key: item for key, item in (shared | settings).items() if key in known})
+            # A method that knows no order holds out the nearest thing that it can, for its own choices.
+            if "ordered" not in known and split.by in ("runs", "latest"):
+                estimator.set_params(holdout=("labels", split.mode) if split.by == "latest" else "cells")
     if unused:
         raise InputError(f"None of the methods {list(estimators)} takes the setting {min(unused)!r}.")
     return estimators

@@ -1,5 +1,6 @@
 """Labels and numbers as people read them."""
 
+import datetime
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ def label_text(label: Any) -> str:
     text = str(label)
     if isinstance(label, float):
         text = text.removesuffix(".0")
+    elif isinstance(label, datetime.datetime):
+        text = text.removesuffix(" 00:00:00")
     return " ".join(printable(text).split())
 
 

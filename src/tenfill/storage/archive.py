@@ -1,8 +1,8 @@
 """Model files and checkpoints: a zip of `header.json` and numbered `.npy` arrays, with no pickle.
 
 The header gives the format's version and a tree of values (see `values`). Classes appear in it by
-their own names, so moving one between modules breaks no file. Members are stored uncompressed: the
-zip's checksums find damage, and a file can never ask for more memory than its own size.
+their own names, so moving one between modules breaks no file. The zip's checksums find damage, and
+its members are stored uncompressed, so that none can be larger than the file.
 """
 
 import json
