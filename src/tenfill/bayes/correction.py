@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
-from tenfill.bayes.fibres import FibreIndex
+from tenfill.bayes.fibres import KERNELS, FibreIndex
 from tenfill.bayes.knobs import K
 from tenfill.bayes.posterior import Posterior
 from tenfill.bayes.priors import Line
@@ -51,10 +51,6 @@ class Residuals:
         ):
             raise InputError("There must be one residual for each cell.")
 
-    def without_fibres(self) -> "Residuals":
-        """The part that is no larger than the factors, and holds nothing of single rows."""
-        return replace(self, coords=self.coords[:0].copy(), scores=self.scores[:0].copy())
-
 
 def scored(part: Observations, posterior: Posterior) -> Observations:
     """The observations as residuals, in standard deviations of the noise."""
@@ -63,26 +59,24 @@ def scored(part: Observations, posterior: Posterior) -> Observations:
     )
 
 
-def summarise(scores: Dataset, posterior: Posterior, gross: float, fibres: bool) -> Residuals:
-    """The residuals of `scored` rows, of which those beyond `gross` are ignored. Fibres need local rows."""
-    errors, noise, mass = scores.sum(_label_sums, posterior, gross)
+def summarise(scores: Dataset, posterior: Posterior, fibres: bool) -> Residuals:
+    """The residuals of `scored` rows, of which those beyond `GROSS` are ignored. Fibres need local rows."""
+    errors, noise, mass = scores.sum(_label_sums, posterior)
     skew = float(errors.sum() / max(noise.sum(), 1e-300))
     labels = ((errors - skew * noise) / (mass + _LABEL_PRIOR)).astype(np.float32)
     if not (fibres and isinstance(scores, LocalDataset)):
         return Residuals(skew, labels, np.empty((0, len(scores.shape)), np.int32), np.empty(0, np.float32))
     rows = scores.observations
-    return Residuals(
-        skew, labels, rows.coords, tamed(rows.values * np.sqrt(np.minimum(rows.mass, 1)) - skew, gross)
-    )
+    return Residuals(skew, labels, rows.coords, tamed(rows.values * np.sqrt(np.minimum(rows.mass, 1)) - skew))
 
 
-def tamed(scores: Floats, gross: float) -> Floats:
-    """Scores as their neighbours should see them: none beyond `gross`, and the rest clipped."""
-    return np.where(np.abs(scores) > gross, 0, np.clip(scores, -K["clip"], K["clip"])).astype(np.float32)
+def tamed(scores: Floats) -> Floats:
+    """Scores as their neighbours should see them: none beyond `GROSS`, and the rest clipped."""
+    return np.where(np.abs(scores) > GROSS, 0, np.clip(scores, -K["clip"], K["clip"])).astype(np.float32)
 
 
-def _label_sums(part: Observations, posterior: Posterior, gross: float) -> Floats:
-    mass = part.mass * (np.abs(part.values) <= gross)
+def _label_sums(part: Observations, posterior: Posterior) -> Floats:
+    mass = part.mass * (np.abs(part.values) <= GROSS)
     noise = mass * posterior.noise_at(part.coords)
     rows = table_rows(posterior.symmetry.images(part.coords), posterior.shape).ravel()
     copies, size = len(rows) // max(len(part), 1), sum(posterior.shape)
@@ -132,7 +126,8 @@ class Surroundings:
         """
         coords = self.schema.symmetry.canonical(cells.coords)
         rows = np.maximum(coords, 0) + table_offsets(self.schema.shape)[:-1]
-        features = [*(np.where(coords < 0, 0, self.residuals.labels[rows]).T / noise.astype(np.float32))]
+        by_label = np.where(coords < 0, 0, self.residuals.labels[rows]).T / noise.astype(np.float32)
+        features = [*np.clip(by_label, -K["clip"], K["clip"])]
         for mode, index in enumerate(self.indices):
             line, known, at = self.lines[mode], self.schema.positions[mode], np.empty(0)
             if line is not None and known is not None:
@@ -144,6 +139,12 @@ class Surroundings:
         return np.array(features)
 
 
+def feature_count(schema: Schema) -> int:
+    """The number of features where fibres are used."""
+    lines = sum(Line.of(positions) is not None for positions in schema.positions)
+    return len(schema.modes) * (1 + len(_FIBRE_PRIORS)) + lines * KERNELS * len(_KERNEL_PRIORS)
+
+
 def choose_amounts(features: Floats, scores: Floats, n_modes: int, units: Floats) -> tuple[Floats, Floats]:
     """How much of each feature to add, from the `scores` of held-out rows, and what that adds to those rows.
 
@@ -153,7 +154,7 @@ def choose_amounts(features: Floats, scores: Floats, n_modes: int, units: Floats
     folds = np.unique(units, return_inverse=True)[1] % 5
     best = np.zeros(0), np.zeros(len(scores))
     for count in sorted({n_modes, len(features)}):
-        sizes = np.sqrt(np.mean(features[:count].astype(float) ** 2, axis=1)) + 1e-12
+        sizes = np.sqrt(np.mean(features[:count].astype(float) ** 2, axis=1)) + 0.01
         design = features[:count] / sizes[:, None]
         parts = [(design[:, folds == fold], scores[folds == fold]) for fold in range(5)]
         grams, pulls = (

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from tenfill.arrays import Floats
 from tenfill.bayes.chain import Chain, Target
-from tenfill.bayes.correction import GROSS, Surroundings, choose_amounts, scored, summarise, tamed
+from tenfill.bayes.correction import Surroundings, choose_amounts, scored, summarise, tamed
 from tenfill.bayes.knobs import K
 from tenfill.bayes.model import BayesModel
 from tenfill.bayes.posterior import WIDTH_STEP, Posterior
@@ -28,6 +29,7 @@ from tenfill.quality.report import Outlier, Trial
 from tenfill.runtime.progress import advance
 from tenfill.runtime.stages import Stages
 
+_FEW_ROWS = 10_000
 _OUTLIER_SCORE = 10.0
 _MAX_OUTLIERS = 1000
 
@@ -83,22 +85,22 @@ def fit_bayes(data: Dataset, holdout: Holdout, seed: int, budget: float, stages:
         images = rows if len(schema.symmetry.swaps) == 1 else rows.transform(with_images, schema.symmetry)
         return Target(Layout.of(images), lines, schema.symmetry)
 
-    # Chains find different optima, so their average beats any one; the fewer the rows, the more it does.
-    count = K["chains"] or (4 if data.size <= 30_000 else 2 if data.size <= 1_000_000 else 1)
     advance("Sorting", 0.0)
-    splits = list(holdout.splits(data, count))
+    splits = list(holdout.splits(data, K["folds"] if data.size <= _FEW_ROWS else 1))
     trains = [train.transform(standardised, *scaling) for train, _ in splits or [(data, None)]]
     held = [standardised(rows, *scaling) for _, rows in splits]
     runner = Runner([target(train) for train in trains], stages, began + 0.5 * budget)
-    chains = stages.run(
-        Leg, lambda: Leg(_begin(runner.targets[0], len(trains), units.limit, seed), [])
-    ).chains
+    count = len(trains) * _chains_per_fold(data.size)
+    chains = stages.run(Leg, partial(_begin, runner.targets[0], count, units.limit, seed)).chains
     trials, amounts, converged = [], np.zeros(0), True
-    if splits:
+    if not splits:
+        chains = [replace(chain, tails=K["tails"]) for chain in chains]
+    else:
         leg, converged = Tuner(runner, held).tune(chains)
-        del runner
-        chains = leg.chains
-        amounts, estimates, spreads = _try_out(leg, trains, held, holdout)
+        chains, posteriors = leg.chains, runner.posteriors(leg)
+        del runner, leg
+        amounts, estimates, spreads = _try_out(posteriors, trains, held, holdout)
+        del posteriors
         trials = [
             Trial(train, rows, units.centre + units.scale * estimate, units.scale * spread)
             for (train, rows), estimate, spread in zip(splits, estimates, spreads, strict=True)
@@ -106,19 +108,19 @@ def fit_bayes(data: Dataset, holdout: Holdout, seed: int, budget: float, stages:
     del trains
 
     everything = data.transform(standardised, *scaling)
-    runner = Runner([target(everything)] * len(chains), stages, began + 0.85 * budget)
-    posterior = sample_posterior(runner, chains, 10 if splits else 50)
+    runner = Runner([target(everything)], stages, began + 0.85 * budget)
+    posterior = sample_posterior(runner, chains, 6 if splits else 50)
     del runner
     scores = everything.transform(scored, posterior)
-    residuals = summarise(scores, posterior, gross_score(chains[0].tails), len(amounts) > len(data.shape))
+    residuals = summarise(scores, posterior, len(amounts) > len(data.shape))
     mass = everything.sum(label_mass, schema)
     model = BayesModel(*scaling, chains[0].tails, posterior, residuals, amounts, mass)
     return BayesFit(model, trials, converged, _outliers(scores, model, schema))
 
 
-def gross_score(tails: float) -> float:
-    """The standard deviations beyond which a residual is not passed on to its neighbours."""
-    return 6.0 if tails >= HEAVY_TAILS else GROSS
+def _chains_per_fold(rows: int) -> int:
+    """Chains settle in different optima, so their average beats any one, unless rows abound."""
+    return K["chains"] if rows <= _FEW_ROWS else K["mid"] if rows <= 50_000 else 2 if rows <= 1_000_000 else 1
 
 
 def label_mass(part: Observations, schema: Schema) -> Floats:
@@ -132,7 +134,7 @@ def _clipped(part: Observations, limit: float) -> Observations:
     return replace(part, values=np.clip(part.values, -limit, limit))
 
 
-def _begin(target: Target, count: int, limit: float, seed: int) -> list[Chain]:
+def _begin(target: Target, count: int, limit: float, seed: int) -> Leg:
     """Chains from additive effects and from the graph start on what those leave."""
     layout, n_modes = target.layout, len(target.lines)
     additive = fit_additive(layout.data.transform(_clipped, limit))
@@ -142,19 +144,24 @@ def _begin(target: Target, count: int, limit: float, seed: int) -> list[Chain]:
         start[mode][:, mode] = effects + additive.mean / n_modes
     found = graph_start(subtract(layout, start, limit), WIDTH_STEP - n_modes, np.random.default_rng(seed))
     start, sample = start.beside(found), layout.data.sample(50_000)
-    variance = float(np.mean(np.minimum((sample.values - start.values(sample.coords)) ** 2, 25)))
-    return [Chain.begin(start, WIDTH_STEP, variance, K["tails"], 4 * seed + index) for index in range(count)]
+    variance = float(2.2 * np.median((sample.values - start.values(sample.coords)) ** 2))
+    return Leg(
+        [
+            Chain.begin(start, WIDTH_STEP, variance, HEAVY_TAILS, (seed << 8) + index)
+            for index in range(count)
+        ],
+        [],
+    )
 
 
 def _try_out(
-    leg: Leg, trains: Sequence[Dataset], held: Sequence[Observations], holdout: Holdout
+    posteriors: Sequence[Posterior], trains: Sequence[Dataset], held: Sequence[Observations], holdout: Holdout
 ) -> tuple[Floats, list[Floats], list[Floats]]:
     """The correction's amounts, and each chain's corrected estimates and spreads on the rows that it has not seen."""
-    schema, gross = holdout.schema, gross_score(leg.chains[0].tails)
+    schema = holdout.schema
     estimates, noises, spreads, features = [], [], [], []
-    for chain, blocks, train, rows in zip(leg.chains, leg.blocks, trains, held, strict=True):
-        posterior = Posterior.of(blocks, [chain], schema.symmetry)
-        residuals = summarise(train.transform(scored, posterior), posterior, gross, fibres=True)
+    for posterior, train, rows in zip(posteriors, trains, held, strict=True):
+        residuals = summarise(train.transform(scored, posterior), posterior, fibres=True)
         means, noise = posterior.means(rows.coords), posterior.noise_at(rows.coords)
         estimates.append(means + residuals.skew * noise)
         noises.append(noise)
@@ -162,7 +169,7 @@ def _try_out(
         features.append(Surroundings(residuals, schema).features(Cells.known(rows.coords), noise))
     rows, noise, spread = Observations.join(held), np.concatenate(noises), np.concatenate(spreads)
     # Rows count by their whole spread, or those of barely seen labels would decide.
-    scores = tamed((rows.values - np.concatenate(estimates)) / spread, gross)
+    scores = tamed((rows.values - np.concatenate(estimates)) / spread)
     amounts, added = choose_amounts(
         np.hstack(features) * (noise / spread), scores, len(rows.shape), holdout.draws(rows.coords)
     )

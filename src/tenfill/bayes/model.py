@@ -1,12 +1,14 @@
 """The fitted model behind `Completer`: a posterior and its correction, in the data's units."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from tenfill.arrays import Floats
-from tenfill.bayes.correction import Residuals, Surroundings
+from tenfill.bayes.correction import Residuals, Surroundings, feature_count
 from tenfill.bayes.posterior import Posterior
+from tenfill.cp.factors import table_rows
 from tenfill.data.labels import Cells, Schema
 from tenfill.errors import InputError
 from tenfill.runtime.threads import chunks, parallel_map
@@ -32,23 +34,35 @@ class BayesModel:
     def __post_init__(self) -> None:
         if not self.residuals.labels.shape == self.mass.shape == self.posterior.variances.shape:
             raise InputError("The correction does not match the posterior.")
+        if self.amounts.ndim != 1:
+            raise InputError("The correction needs one amount for each feature.")
+        table_rows(self.residuals.coords, self.posterior.shape)
 
 
 class Predictor:
     """A model with the look-up tables that it needs, which are quicker to build than to store."""
 
     def __init__(self, model: BayesModel, schema: Schema) -> None:
-        if model.posterior.shape != schema.shape:
-            raise InputError("The posterior does not match the labels.")
         self.model, self.schema = model, schema
-        self.surroundings = Surroundings(model.residuals, schema)
+
+    @cached_property
+    def surroundings(self) -> Surroundings:
+        """The residuals, indexed on first use."""
+        return Surroundings(self.model.residuals, self.schema)
+
+    def check(self) -> None:
+        """Refuse a model that belongs to other labels."""
+        model, modes = self.model, len(self.schema.modes)
+        counts = (0, modes, feature_count(self.schema) if len(model.residuals.scores) else 0)
+        if model.posterior.shape != self.schema.shape or len(model.amounts) not in counts:
+            raise InputError("The model does not match the labels.")
 
     def correction(self, cells: Cells, noise: Floats) -> Floats:
         """What is added to the posterior mean at cells with this noise, in standardised units."""
-        amounts = self.model.amounts
+        amounts, surroundings = self.model.amounts, self.surroundings
 
         def added(rows: slice) -> Floats:
-            features = self.surroundings.features(replace(cells, coords=cells.coords[rows]), noise[rows])
+            features = surroundings.features(replace(cells, coords=cells.coords[rows]), noise[rows])
             return np.einsum("f,fn->n", amounts, features[: len(amounts)])
 
         parts = parallel_map(added, chunks(len(noise), 1 << 15)) if len(amounts) else []

@@ -92,16 +92,22 @@ class Posterior:
         return self.blocks[0].mean.shape[1]
 
     def rank(self, mass: Floats) -> int:
-        """The number of components that stand out of the noise, given the weight that each table row has seen."""
-        n_modes, cuts = len(self.shape), table_offsets(self.shape)[1:-1]
-        counts = []
-        for block in self.blocks[-4:]:
-            pairs = zip(np.split(block.mean[:, n_modes:], cuts), np.split(mass, cuts), strict=True)
-            energy = np.prod(
-                [weights @ rows**2 / weights.sum() for rows, weights in pairs], axis=0, dtype=float
-            )
-            counts.append((energy * mass.sum() / n_modes > max(self.noise, 1e-8) * sum(self.shape)).sum())
-        return int(np.median(counts))
+        """The most directions along any mode that stand out of the noise. `mass` is each table row's weight.
+
+        Counting components would overstate it, since several can share one direction.
+        """
+        cuts = table_offsets(self.shape)[1:-1]
+        whole, centred = [], []
+        for rows, weights in zip(np.split(self.blocks[-1].mean, cuts), np.split(mass, cuts), strict=True):
+            shares = weights.astype(float) / weights.sum()
+            whole.append((rows.T * shares) @ rows)
+            centred.append(whole[-1] - np.outer(shares @ rows, shares @ rows))
+        least = max(2 * self.noise * sum(self.shape) * len(self.shape) / mass.sum(), 1e-7)
+        energies = (
+            np.linalg.eigvals(gram @ np.prod(whole[:mode] + whole[mode + 1 :], axis=0)).real
+            for mode, gram in enumerate(centred)
+        )
+        return max(1, *(int((energy > least).sum()) for energy in energies))
 
     def noise_at(self, coords: Ints) -> Floats:
         """The noise's standard deviation at each cell."""

@@ -9,6 +9,7 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 
 from tenfill.arrays import Bools, Floats, Ints
 from tenfill.bayes.knobs import K
+from tenfill.errors import InputError
 
 _MEAN_SCALE = 0.5  # Of the prior on a column's mean, for values of unit variance.
 
@@ -58,6 +59,10 @@ class RowPrior:
     precision: Floats
     decay: float = 1.0
     power: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.precision.shape != 2 * self.mean.shape or self.mean.ndim != 1:
+            raise InputError("A prior's precision does not match its mean.")
 
     def links(self, gaps: Floats) -> Floats:
         """The correlation across each gap; zero across an infinite one."""

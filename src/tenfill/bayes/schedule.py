@@ -1,8 +1,8 @@
 """How long the chains run and how wide they grow, as held-out rows decide.
 
-Each chain first learns without its own fold of the rows. All of them advance together, a leg of
-sweeps at a time, and their pooled error on those folds settles the tails, the width and the end
-of the burn-in. They then take in every row, and are sampled.
+The chains first learn without a fold of the rows. They advance together, a leg of sweeps at a
+time, and their error on the folds settles the tails, the width and the end of the burn-in. They
+then take in every row, and are sampled.
 """
 
 import time
@@ -14,14 +14,17 @@ import numpy as np
 from tenfill.arrays import Floats
 from tenfill.bayes.chain import Chain, Target
 from tenfill.bayes.knobs import K
-from tenfill.bayes.posterior import WIDTH_STEP, Block, Posterior
+from tenfill.bayes.posterior import Block, Posterior
 from tenfill.data.observations import Observations
 from tenfill.runtime.progress import advance
 from tenfill.runtime.stages import Stages
 from tenfill.runtime.threads import parallel_map, threads_in_use
 
-MAX_WIDTH = 128
 HEAVY_TAILS = 0.25
+# Each width, and the share of the error that the one before it must have saved. A doubling
+# costs up to four times as much, and tends to save less than half of what the last one did.
+_WIDTHS = {32: 0.0, 64: 0.02, 128: 0.08}
+_WORTHWHILE = 0.005  # The share of the error that a wider or a further leg has to save.
 _MAX_LEGS = 25  # Of burn-in at the final width.
 _KEPT_BYTES = 128e6
 
@@ -36,44 +39,55 @@ class Leg:
 
 @dataclass(frozen=True)
 class Runner:
-    """Runs chain k on `targets[k]`, and stops short at the `deadline` (on the clock of `time.monotonic`)."""
+    """Deals chains out to the `targets` in turn, and stops short at the `deadline` of `time.monotonic`."""
 
     targets: Sequence[Target]
     stages: Stages
     deadline: float
 
-    def run(self, chains: Sequence[Chain], blocks: int, span: int) -> Leg:
-        """Copies of the chains after that many blocks, each of `span` sweeps."""
+    def run(self, chains: Sequence[Chain], spans: Sequence[int]) -> Leg:
+        """Copies of the chains after a block of each of these numbers of sweeps."""
 
         def stage() -> Leg:
             leg = Leg([chain.resized(chain.factors.rank) for chain in chains], [[] for _ in chains])
 
-            def sample(index: int) -> None:
-                leg.blocks[index].append(
-                    Block.sample(leg.chains[index], self.targets[index], span, self.deadline)
-                )
+            def sample(job: tuple[int, int]) -> None:
+                index, span = job
+                target = self.targets[index % len(self.targets)]
+                leg.blocks[index].append(Block.sample(leg.chains[index], target, span, self.deadline))
 
-            # A chain to a thread beats sharing out each sweep, unless threads would be left idle.
+            # A chain to a thread beats sharing out each sweep, unless that leaves threads idle.
             apart = len(chains) >= threads_in_use() and self.targets[0].layout.data.size < 300_000
-            for _ in range(blocks):
-                (parallel_map if apart else _serial_map)(sample, range(len(chains)))
-                if self.late():
+            for span in spans:
+                jobs = [(index, span) for index in range(len(chains))]
+                for batch in [jobs] if apart else [[job] for job in jobs]:
+                    parallel_map(sample, batch)
+                if self.late:
                     break
             return leg
 
         return self.stages.run(Leg, stage)
 
-    def late(self, seconds: float = 0.0) -> bool:
-        """Whether work that takes `seconds` would pass the deadline."""
-        return time.monotonic() + seconds > self.deadline
+    @property
+    def late(self) -> bool:
+        """Whether the deadline has passed."""
+        return time.monotonic() > self.deadline
 
-
-def _serial_map(function, items):
-    return [function(item) for item in items]
+    def posteriors(self, leg: Leg) -> list[Posterior]:
+        """For each target that has chains, the posterior of those."""
+        step, symmetry = len(self.targets), self.targets[0].symmetry
+        return [
+            Posterior.of(
+                [block for made in leg.blocks[first::step] for block in made],
+                leg.chains[first::step],
+                symmetry,
+            )
+            for first in range(min(step, len(leg.chains)))
+        ]
 
 
 @dataclass(frozen=True)
-class Trained:
+class _Scored:
     """A leg, and its `errors` on the held-out rows."""
 
     leg: Leg
@@ -85,82 +99,93 @@ class Trained:
         sizes = np.abs(self.errors)
         return float(np.minimum(sizes, 3 * np.quantile(sizes, 0.9)).mean())
 
+    def gain_over(self, other: "_Scored") -> float:
+        """The share of the other's loss that this leg saves, down to what single precision resolves."""
+        return 1 - max(self.loss, 5e-6) / max(other.loss, 5e-6)
+
 
 @dataclass(frozen=True)
 class Tuner:
-    """Takes chains from their start to the end of their burn-in. Chain k has not seen `held[k]`."""
+    """Takes chains from their start to the end of their burn-in. The runner's target k lacks `held[k]`."""
 
     runner: Runner
     held: Sequence[Observations]
 
     def tune(self, chains: Sequence[Chain]) -> tuple[Leg, bool]:
-        """The last leg, and whether the chains had stopped improving."""
-        best = self._with_best_tails(self._advance(chains))
+        """The last legs as one, and whether the chains had stopped improving."""
+        best, gain = self._with_best_tails(chains), 0.0
         data = self.runner.targets[0].layout.data
-        widest = min(
-            K["maxw"], 3 * data.size / sum(data.shape)
-        )  # Wider factors would far outnumber the rows.
-        while (width := 2 * best.leg.chains[0].factors.rank) <= widest and not self.runner.late():
-            advance("Choosing the rank", np.log2(width / 2 / WIDTH_STEP) / np.log2(MAX_WIDTH / WIDTH_STEP))
-            wider = self._advance([chain.resized(width) for chain in best.leg.chains])
-            gain = 1 - wider.loss / max(best.loss, 1e-12)
+        for done, (width, needed) in enumerate(_WIDTHS.items()):
+            # Factors that far outnumber the rows would stay at their prior.
+            if (
+                gain < needed
+                or width * sum(data.shape) > 3 * data.size
+                or best.loss < 1e-3
+                or self.runner.late
+            ):
+                break
+            advance("Choosing the rank", done / len(_WIDTHS))
+            wider = self._advance([chain.resized(width) for chain in best.leg.chains], 10)
+            gain = wider.gain_over(best)
             if K["log"]:
                 print("   widen", width, round(gain, 4))
-            best = wider if gain > K["gain"] / 4 else best
-            if gain < K["gain"]:
-                break
+            # With few held-out rows a small gain may not show; then the wider model is the safer one, and cheap.
+            if gain > _WORTHWHILE - 10 / len(best.errors):
+                best = wider
         for done in range(_MAX_LEGS):
-            if self.runner.late():
+            if self.runner.late:
                 break
             advance("Settling", done / _MAX_LEGS)
-            before, best = best, self._advance(best.leg.chains)
+            before, best = best, self._advance(best.leg.chains, 0)
             if K["log"]:
-                print("   settle", round(1 - best.loss / before.loss, 4))
-            if best.loss >= (1 - K["settle"]) * before.loss or best.loss < 1e-5:
-                return best.leg, not self.runner.late()
+                print("   settle", round(best.gain_over(before), 4))
+            if best.gain_over(before) < K["settle"]:
+                blocks = [old[2:] + new for old, new in zip(before.leg.blocks, best.leg.blocks, strict=True)]
+                return Leg(best.leg.chains, blocks), not self.runner.late
         return best.leg, False
 
-    def _advance(self, chains: Sequence[Chain]) -> Trained:
-        leg = self.runner.run(self.runner.run(chains, 1, K["leg"] // 2).chains, 4, K["leg"] // 4)
-        symmetry = self.runner.targets[0].symmetry
-        errors = [
-            held.values - Posterior.of(blocks, [chain], symmetry).means(held.coords)
-            for chain, blocks, held in zip(leg.chains, leg.blocks, self.held, strict=False)
-        ]
-        return Trained(leg, np.concatenate(errors))
+    def _advance(self, chains: Sequence[Chain], burn_in: int) -> _Scored:
+        leg = self.runner.run(
+            self.runner.run(chains, [burn_in]).chains if burn_in else chains, [K["leg"] // 4] * 4
+        )
+        pairs = zip(self.held, self.runner.posteriors(leg), strict=False)
+        return _Scored(
+            leg, np.concatenate([held.values - posterior.means(held.coords) for held, posterior in pairs])
+        )
 
-    def _with_best_tails(self, light: Trained) -> Trained:
-        """Heavy tails where outliers are so many that they spoil the fit to the rest."""
-        first = light.leg.chains[0]
-        if self.runner.late():
+    def _with_best_tails(self, chains: Sequence[Chain]) -> _Scored:
+        """Light tails, unless outliers are so many that they spoil the fit to the rest.
+
+        Heavy ones come first either way: a chain that has once fitted an outlier keeps it.
+        """
+        heavy = self._advance(chains, 0)
+        if self.runner.late:
+            return heavy
+        light = self._advance([replace(chain, tails=K["tails"]) for chain in heavy.leg.chains], 0)
+        sizes = np.abs(light.errors)
+        if np.mean(sizes > 8 * np.median(sizes)) < 0.005 or self.runner.late:
             return light
-        heavy, usual = self._advance([replace(first, tails=HEAVY_TAILS)]), light.errors[: len(self.held[0])]
-        excess = heavy.errors**2 - usual**2
-        closer = np.median(np.abs(heavy.errors)) < 0.7 * np.median(np.abs(usual))
+        heavy = self._advance(heavy.leg.chains, 0)
+        # A common shift is left out of it, since the correction puts the mean back.
+        excess = (heavy.errors - heavy.errors.mean()) ** 2 - (light.errors - light.errors.mean()) ** 2
+        chance = excess.std() / np.sqrt(len(excess))
+        closer = np.median(np.abs(heavy.errors)) < 0.8 * np.median(sizes)
         if K["log"]:
-            print(
-                "   tails",
-                np.median(np.abs(heavy.errors)) / np.median(np.abs(usual)),
-                excess.mean() / (excess.std() / np.sqrt(len(excess))),
-            )
-        # On skewed data heavy tails also come closer to most rows, but at the cost of the mean.
-        if closer and excess.mean() < excess.std() / np.sqrt(len(excess)):
-            return self._advance(
-                [heavy.leg.chains[0], *(replace(chain, tails=HEAVY_TAILS) for chain in light.leg.chains[1:])]
-            )
-        return light
+            print("   tails", np.median(np.abs(heavy.errors)) / np.median(sizes), excess.mean() / chance)
+        return heavy if excess.mean() < (chance if closer else -2 * chance) else light
 
 
 def sample_posterior(runner: Runner, chains: Sequence[Chain], burn_in: int) -> Posterior:
     """Let the chains take in the runner's rows for `burn_in` sweeps, then keep as many blocks as memory allows."""
     kept = int(np.clip(_KEPT_BYTES / (2 * chains[0].factors.table.nbytes), 8, K["blocks"]))
     rounds = -(-kept // (2 * len(chains)))
-    span = max(K["span"], round(K.get("total", 80) / 2 / rounds))
-    leg, blocks = runner.run(chains, 1, burn_in), []
+    span = max(3, round(K["total"] / 2 / rounds))
+    leg = runner.run(chains, [burn_in])
+    blocks: list[Block] = []
     for done in range(rounds):
         advance("Sampling", done / rounds)
-        if runner.late():
+        if runner.late:
             break
-        leg = runner.run(leg.chains, 2, span)
+        leg = runner.run(leg.chains, [span, span])
         blocks += [block for made in leg.blocks for block in made]
     return Posterior.of(blocks or [made[0] for made in leg.blocks], leg.chains, runner.targets[0].symmetry)

@@ -13,9 +13,9 @@ from math import prod
 import numpy as np
 
 from tenfill.arrays import Floats
-from tenfill.cp.als import Descent
 from tenfill.cp.factors import Factors
 from tenfill.cp.residuals import subtract
+from tenfill.cp.rows import solve_rows
 from tenfill.data.layout import Layout
 from tenfill.graph.wedges import WedgeGraph, squashed
 from tenfill.kernels.products import rank_one_sums
@@ -65,13 +65,18 @@ def random_components(
 
 
 def _polish(layout: Layout, model: Factors) -> float:
-    """A few sweeps, under a ridge that falls with the error as a prior's would. Returns the mean squared error."""
-    error = 1.0
-    for _ in range(3):
-        descent = Descent(model, 2 * error)
-        descent.run(layout, 3)
-        error = descent.squared_error / layout.data.size
-    return error
+    """Fit the components together, and return about the variance that they leave.
+
+    The ridge falls with that variance, as a prior's would. The tails are heavy, or a component
+    would soon be spent on each outlier.
+    """
+    variance = 1.0
+    for _ in range(10):
+        model.balance()
+        for mode in range(len(model.shape)):
+            squared = solve_rows(layout, model, mode, 2.0, gain=1 / variance, tails=0.1).sum()
+            variance = max(variance * float(squared) / layout.data.size, 1e-7)
+    return variance
 
 
 def _search(layout: Layout, effort: _Effort, max_rows: int, rng: np.random.Generator) -> Factors:

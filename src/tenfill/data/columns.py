@@ -43,6 +43,8 @@ def read_columns(table: Any) -> list[Column]:
             f"X must have a row for each cell and a column for each mode; got shape {array.shape}. "
             "Reshape your data, or pass an array with holes to tenfill.complete."
         )
+    if array.dtype.kind == "c":
+        raise InputError("Complex data not supported: labels must be text, real numbers or dates.")
     if np.ma.is_masked(table):
         row, position = np.argwhere(table.mask)[0]
         raise _missing_label(int(position), row)
@@ -91,7 +93,8 @@ def read_numbers(values: Any, rows: int, what: str) -> Floats:
         found = f"{len(array)} entries" if array.ndim == 1 else f"shape {array.shape}"
         raise InputError(f"X has {rows} rows but {what} has {found}; their lengths must agree.")
     if array.dtype.kind in "cMm":
-        raise InputError(f"{what} must hold real numbers, not {array.dtype}.")
+        kind = "Complex" if array.dtype.kind == "c" else "Date or time"
+        raise InputError(f"{kind} data not supported: {what} must hold real numbers.")
     if array.dtype.kind not in "biuf":
         array = np.array([_number(item, row, what) for row, item in enumerate(array.tolist())])
     numbers = np.require(array, np.float64, "CW")
@@ -134,7 +137,7 @@ def _frame_column(name: str | int, series: nw.Series[Any]) -> Column:
     missing = series.is_null()
     if missing.any():
         raise _missing_label(name, int(missing.to_numpy().argmax()))
-    order = as_labels(series.cat.get_categories().to_list()) if nw.is_ordered_categorical(series) else None
+    order = as_labels(series.dtype.categories) if isinstance(series.dtype, nw.Enum) else None
     if series.dtype.is_integer() or series.dtype.is_float():
         return _column(name, *_factorize(series.to_numpy()))
     if series.implementation.is_pandas_like():

@@ -88,6 +88,12 @@ class Completer(BaseCompleter):
             cached = self._cached_predictor = Predictor(self.model_, self.schema_)
         return cached
 
+    def _check_state(self) -> None:
+        self._predictor.check()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_cached_predictor"}
+
     def _limits(self) -> tuple[float, float]:
         return self.bounds_
 

@@ -6,11 +6,12 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+from sklearn.exceptions import DataConversionWarning
 
 from tenfill.arrays import Array, Floats
 from tenfill.data.columns import Column, read_columns, read_numbers
 from tenfill.data.dataset import Dataset, LocalDataset
-from tenfill.data.labels import Cells, Mode, Schema
+from tenfill.data.labels import MIN_MODES, Cells, Mode, Schema
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError, TenfillWarning
 
@@ -26,10 +27,16 @@ def read_targets(
     columns: list[Column], y: Any, sample_weight: Any
 ) -> tuple[list[Column], Floats, Floats | None]:
     """The values and weights of the rows of `columns`. Rows of weight zero are dropped from all three."""
-    rows = len(columns[0].codes) if columns else 0
-    if not rows:
+    rows = len(columns[0].codes) if columns else len(np.atleast_1d(y))
+    if not columns:
         raise InputError(
-            f"There are no observations: X has 0 rows or 0 feature(s) (shape=({rows}, {len(columns)}))."
+            f"X has 0 feature(s) (shape=({rows}, 0)) while a minimum of {MIN_MODES} is required."
+        )
+    if not rows:
+        raise InputError("There are no observations: X has no rows.")
+    if getattr(y, "shape", None) == (rows, 1):
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, stacklevel=4
         )
     values = read_numbers(y, rows, "y")
     if sample_weight is None:
@@ -58,7 +65,7 @@ def read_modes(X: Any, names: Sequence[str | int]) -> list[Column]:
     columns = read_columns(X)
     if len(columns) != len(names):
         raise InputError(
-            f"X has {len(columns)} features, but the model is expecting {len(names)}: {list(names)}."
+            f"X has {len(columns)} features, but tenfill is expecting {len(names)} features as input: {list(names)}."
         )
     return columns
 
@@ -67,7 +74,7 @@ def warn_of_unseen(schema: Schema, cells: Cells) -> None:
     """One warning that counts the labels that the model has not seen."""
     sentences = [
         f"{len(labels):,} label(s) of {mode.name!r} were not seen in training, such as "
-        f"{labels[:1].tolist()[0]!r}.{_type_change(mode, labels)}"
+        f"{labels[0] if labels.dtype != object else repr(labels[0])}.{_type_change(mode, labels)}"
         for index, (mode, labels) in enumerate(zip(schema.modes, cells.unseen, strict=True))
         if len(labels) and index == schema.symmetry.orbit(index)[0]
     ]

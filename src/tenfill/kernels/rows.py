@@ -218,7 +218,9 @@ def _factor_and_solve(
     pivots, step = (width + _PIVOT) * stride, rank * stride
     for j in range(rank):
         column = j * lanes
-        floor = load(work, j * stride + column) * splat(work, 4 * epsilon) + splat(work, 1e-30)
+        # A ridge the size of the rounding error keeps a singular matrix from amplifying it.
+        floor = load(work, j * stride + column) * splat(work, 8 * epsilon) + splat(work, 1e-30)
+        store(work, j * stride + column, load(work, j * stride + column) + floor + floor)
         scale = floor
         for i in range(j, rank + 1, 4):
             at = i * stride
@@ -230,7 +232,7 @@ def _factor_and_solve(
                 b -= shared * load(work, at + stride + k)
                 c -= shared * load(work, at + 2 * stride + k)
                 d -= shared * load(work, at + 3 * stride + k)
-            if i == j:  # A pivot lost in rounding drops its direction, which keeps singular rows finite.
+            if i == j:  # A pivot that is lost all the same drops its direction.
                 pivot = flush(larger(a, splat(work, 0)), floor)
                 scale = root(pivot) / larger(pivot, floor)
                 store(work, pivots + column, scale)
