@@ -129,10 +129,10 @@ class _Job:
         return values.reshape(table.shape or ()).astype(dtype if dtype.kind == "f" else np.float64)
 
 
-def _library(data: Any) -> str | None:
+def _library(data: Any) -> str:
     """The library that `data` comes from, found without importing any."""
     homes = [kind.__module__.partition(".")[0] for kind in type(data).__mro__]
-    return next((home for home in homes if home in ("pandas", "pyarrow", "scipy", "sparse", "xarray")), None)
+    return next((home for home in homes if home in ("pandas", "pyarrow", "scipy", "sparse", "xarray")), "")
 
 
 def _cell_table(cells: Any) -> Table | None:

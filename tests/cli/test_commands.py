@@ -64,7 +64,7 @@ def test_rows_come_back_as_they_were_typed_and_the_summary_goes_to_standard_erro
     filled = pl.read_csv(io.StringIO(result.stdout))
     assert filled["filled"].to_list() == HIDDEN.tolist()
     np.testing.assert_allclose(filled["riders"], TRUTH.ravel(), rtol=0.1)
-    assert f"Filled {HIDDEN.sum()} cells" in result.stderr
+    assert f"Filled {HIDDEN.sum()} cell" in result.stderr
     assert all(word in result.stderr for word in ("Held-out RMSE", "mean", "additive"))
 
 
@@ -215,7 +215,10 @@ def test_predict_takes_a_model_fitted_to_an_array_in_python():
         (["in.csv", "-o", "out.json"], "format of out.json"),
         (["in.csv", "-o", "nowhere/out.csv"], "nowhere/out.csv: No such file"),
         (["in.csv", "--labels", "slot=0..99999", "-o", "out.xlsx"], "the limit is 1,048,575"),
-        (["in.csv", "--labels", "slot=0..99999", "--labels", "day=2024-01-11..2025-01-01", "-o", "o.npy"], "the limit is"),
+        (
+            ["in.csv", "--labels", "slot=0..99999", "--labels", "day=2024-01-11..2025-01-01", "-o", "o.npy"],
+            "the limit is",
+        ),
     ],
 )
 def test_a_failure_is_one_line_and_leaves_the_output_alone(folder, arguments, message):

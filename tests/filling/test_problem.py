@@ -158,10 +158,11 @@ def test_bad_input_names_its_place(change, message):
 
 
 def test_columns_take_their_roles():
-    columns = {"column_1": [0, 1], "Cell Line": ["x", "x"], "b": [1, 2], "v": [1, 2], "n": [3, 4]}
+    columns = {"unnamed_1": [0, 1], "Cell Line": ["x", "x"], "b": [1, 2], "v": [1, 2], "n": [3, 4]}
     problem = problem_of(columns, weight="N")
     assert (problem.modes, problem.value, problem.weights.tolist()) == (["Cell Line", "b"], "v", [3, 4])
     assert problem_of(columns, modes=["cell_line", "n"]).value == "v"
+    assert problem_of({"a": [1], "b": [1], "v": [1], "__index_level_0__": [9]}).value == "v"
     with pytest.raises(InputError, match="only one role"):
         problem_of(columns, modes=["b", "v"], value="v")
     with pytest.raises(LimitError, match="2 to 8 modes"):

@@ -173,3 +173,8 @@ def test_headings_that_are_words_need_the_modes():
     with pytest.raises(InputError, match="--modes"):
         wide(text)
     assert wide(text, ["SITE", "week", "year"]).across == ["Mon", "Tue"]
+
+
+def test_an_odd_heading_among_the_values_is_pointed_out():
+    with pytest.warns(TenfillWarning, match="'height'"):
+        wide("site,height,2020,2021\na,1,5,6\n", ["site"])

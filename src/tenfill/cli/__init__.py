@@ -1,5 +1,7 @@
 """The `tenfill` command. Its modules import nothing numerical until a command runs."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -20,8 +22,16 @@ class _Commands(click.Group):
         return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
-        with plain_failures():
-            return super().invoke(ctx)
+        # The libraries create many lasting objects. Searching them for garbage, while they are
+        # imported and again at exit, would be a fifth of a small job's time.
+        thresholds = gc.get_threshold()
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
+        try:
+            with plain_failures():
+                return super().invoke(ctx)
+        finally:
+            gc.set_threshold(*thresholds)
 
 
 @click.group(

@@ -59,5 +59,5 @@ def complete(source: str, output: str, method: str, level: float, **options: Any
     with progress(bar=not (output == "-" and sys.stdout.isatty())):
         has_intervals = wide is None and destination.format not in ("npy", "tns")
         write_output(destination, Filling.of(model, targets, level if has_intervals else None), wide)
-    say(f"Filled {len(targets):,} cells from {problem.observed.sum():,} observations of {problem}.")
+    say(f"Filled {len(targets):,} cell(s) from {problem.observed.sum():,} observations of {problem}.")
     summarise(model)

@@ -42,4 +42,4 @@ def predict(model_file: str, cells: str, output: str, level: float, jobs: int | 
     destination.check(table.frame, len(table.frame))
     with progress(bar=not (output == "-" and sys.stdout.isatty())):
         destination.write(predicted_chunks(model.set_params(n_jobs=jobs), table, level))
-    say(f"Estimated {len(table.frame):,} cells.")
+    say(f"Estimated {len(table.frame):,} cell(s).")

@@ -12,7 +12,7 @@ from tenfill.errors import TenfillWarning
 from tenfill.filling.estimates import Filling
 from tenfill.filling.frames import added_columns, added_names, polars_chunks, value_series
 from tenfill.filling.targets import Targets
-from tenfill.io.arrays import write_netcdf
+from tenfill.io.arrays import write_netcdf, write_npy
 from tenfill.io.files import ARRAY_FORMATS, TEXT_FORMATS, Destination
 from tenfill.io.limits import MAX_CELLS_IN_MEMORY, check_limit
 from tenfill.io.wide import WideTable
@@ -93,5 +93,4 @@ def _write_array(destination: Destination, filling: Filling) -> None:
             coordinates = {axis.name: axis.keys.to_numpy() for axis in problem.axes}
             write_netcdf(arrays, coordinates, source, path)
         else:
-            with path.open("wb") as file:
-                np.save(file, arrays[problem.value])
+            write_npy(arrays[problem.value], path)

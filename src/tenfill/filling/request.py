@@ -1,5 +1,6 @@
 """What a user says about a table, and the columns that it refers to."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,6 +10,9 @@ from tenfill.errors import InputError, LimitError
 from tenfill.filling.values import numeric_columns
 from tenfill.io.parsing import UNNAMED, looks_numeric
 from tenfill.io.table import Table, find_name, listed
+
+_INDEX = re.compile(r"unnamed_1|Unnamed: 0|__index_level_0__|")
+_NAMELESS = re.compile(r"(mode_|unnamed_)?\d+")
 
 
 @dataclass(frozen=True)
@@ -31,12 +35,13 @@ def choose_columns(table: Table, request: Request) -> tuple[list[Any], Any, Any]
     columns = list(table.frame.columns)
     weight = None if request.weight is None else table.column(request.weight)
     modes = None if request.modes is None else [table.column(name) for name in as_list(request.modes)]
+    free = [name for name in columns if name != weight and not _is_row_number(table, name)]
     if request.value is not None:
         value = table.column(request.value)
     else:
-        value = _last_column(table, [name for name in columns if name not in [*(modes or []), weight]])
+        value = _last_column(table, [name for name in free if name not in (modes or [])])
     if modes is None:
-        modes = [name for name in columns if name not in (value, weight) and not _is_row_number(table, name)]
+        modes = [name for name in free if name != value]
     if len({*modes, value, weight}) < len(modes) + 2:
         raise InputError(
             f"A column can have only one role; got the modes {listed(modes)} and the value {value!r}."
@@ -73,9 +78,10 @@ def _last_column(table: Table, free: list[Any]) -> Any:
 
 
 def _is_row_number(table: Table, name: Any) -> bool:
-    """Whether a column is the unnamed index that pandas and R write first."""
-    is_unnamed = name == table.frame.columns[0] and name in ("column_1", "Unnamed: 0", "")
-    return is_unnamed and len(table.frame.columns) > 3 and len(table.frame[name].unique()) == len(table.frame)
+    """Whether a column is the unnamed index that pandas and R write beside a table."""
+    if not _INDEX.fullmatch(str(name)) or len(table.frame.columns) <= MIN_MODES + 1:
+        return False
+    return len(table.frame[name].unique()) == len(table.frame)
 
 
 def as_list(items: Any) -> list[Any]:
@@ -98,8 +104,13 @@ def by_mode(setting: Any, modes: Sequence[Any]) -> dict[int, Any]:
 def cell_columns(cells: Table, modes: Sequence[Any]) -> list[Any]:
     """The columns of a list of cells: by name, or by position where either side has no names."""
     columns = list(cells.frame.columns)
-    for names in (columns, modes):
-        nameless = all(not isinstance(name, str) or name.startswith(("mode_", "column_")) for name in names)
-        if nameless and len(columns) == len(modes) and set(columns) != set(modes):
-            return columns
-    return [cells.column(mode) for mode in modes]
+    is_nameless = [all(_NAMELESS.fullmatch(str(name)) for name in names) for names in (columns, modes)]
+    if not any(is_nameless) or len(columns) != len(modes) or set(columns) == set(modes):
+        return [cells.column(mode) for mode in modes]
+    if (
+        cells.rows is not None
+        and any(map(looks_numeric, columns))
+        and columns != list("01234567"[: len(modes)])
+    ):
+        raise InputError(f"{cells.name} starts with a cell. Give it a header, or use --header-row 0.")
+    return columns

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from importlib import import_module
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -44,13 +45,14 @@ def array_table(
     """The cells of an array, masked or not. Without `axes`, each label is a position."""
     _check_dense(array, name)
     axes = axes or [_positions(f"mode_{mode}", size) for mode, size in enumerate(array.shape)]
+    grids: Sequence[Array] = np.indices(array.shape, np.uint32, sparse=True)
     columns = [
         axis.gather(np.broadcast_to(places, array.shape).ravel())
-        for axis, places in zip(axes, np.indices(array.shape, np.uint32, sparse=True), strict=True)
+        for axis, places in zip(axes, grids, strict=True)
     ]
     entries, hidden = np.asarray(array).ravel(), np.ma.getmaskarray(array).ravel()
     if entries.dtype == object:
-        values = label_series(value, np.where(hidden, None, entries))
+        values = label_series(value, np.where(hidden, "", entries))
     else:
         values = pl.Series(value, np.where(hidden, np.nan, entries.astype(np.float64)))
     return Table(pl.DataFrame([*columns, values]), name, shape=array.shape)
@@ -111,6 +113,14 @@ def read_npy(path: Path) -> Table:
     return array_table(array, str(path))
 
 
+def write_npy(array: Array, path: Path) -> None:
+    """Write a .npy file. `np.save` would report a full disk without saying so."""
+    array = np.ascontiguousarray(array)
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+        file.write(array.data)
+
+
 def read_netcdf(path: Path, variable: str | None) -> Table:
     """The cells of one variable of a NetCDF file."""
     xarray = import_xarray()
@@ -139,8 +149,7 @@ def write_netcdf(
 def import_xarray() -> Any:
     """xarray, or an error that says how to get it."""
     try:
-        import h5netcdf  # noqa: F401
-        import xarray
+        import_module("h5netcdf")
+        return import_module("xarray")
     except ImportError:
         raise InputError("NetCDF needs an extra: pip install 'tenfill[netcdf]'.") from None
-    return xarray

@@ -134,7 +134,7 @@ def _split_irregular(records: Iterator[list[str]], width: int, first_row: int, n
     schema = dict.fromkeys(map(str, range(width)), pl.String)
     parts, short = [pl.DataFrame(schema=schema)], {}
     numbered = enumerate(records)
-    while batch := list(islice(numbered, 2**14)):
+    while batch := list(islice(numbered, 2**12)):
         for index, record in batch:
             if len(record) > width and any(map(str.strip, record[width:])):
                 raise InputError(
@@ -145,8 +145,10 @@ def _split_irregular(records: Iterator[list[str]], width: int, first_row: int, n
                 raise InputError(f"Row {first_row + index} of {name} leaves a quotation mark open.")
             if 1 < len(record) < width and record[-1].strip():
                 short[index] = len(record)
-            record[:] = record[:width] + [""] * (width - len(record))
-        parts.append(pl.DataFrame([record for _, record in batch], schema, orient="row"))
+            if len(record) != width:
+                record[:] = record[:width] + [""] * (width - len(record))
+        columns = zip(*(record for _, record in batch), strict=True)
+        parts.append(pl.DataFrame(dict(zip(schema, columns, strict=True)), schema))
     frame = pl.concat(parts, rechunk=True)
     _check_short_rows(frame, short, first_row, name)
     return frame

@@ -167,7 +167,7 @@ def _for_terminal(frame: pl.DataFrame) -> pl.DataFrame:
 def _write_parquet(chunks: Iterable[pl.DataFrame], file: IO[bytes], folder: Path) -> None:
     """polars cannot append to Parquet, so the chunks wait beside the output and are then streamed."""
     with tempfile.TemporaryDirectory(prefix=".tenfill-", dir=folder) as scratch:
-        parts = []
+        parts: list[Path] = []
         for chunk in chunks:
             parts.append(Path(scratch, str(len(parts))))
             buffer = io.BytesIO()

@@ -18,7 +18,7 @@ from tenfill.io.limits import MAX_COLUMNS, check_limit
 from tenfill.io.table import Dialect, Table, quoted
 
 HEAD_ROWS = 200
-UNNAMED = re.compile(r"column_\d+")
+UNNAMED = re.compile(r"unnamed_\d+")
 TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 MISSING_WORDS = [
     *["", "-", "--", "---", "\u2013", "\u2014", ".", "..", "...", "?", "\\n", "<na>", "(blank)", "(null)"],
@@ -112,7 +112,7 @@ def _mostly_numeric(cells: Iterable[str]) -> bool:
 
 def _column_names(header: Sequence[str], name: str) -> list[str]:
     check_limit(len(header), MAX_COLUMNS, f"{name} has {{}} columns")
-    names = [cell.strip() or f"column_{index + 1}" for index, cell in enumerate(header)]
+    names = [cell.strip() or f"unnamed_{index + 1}" for index, cell in enumerate(header)]
     repeated, count = Counter(names).most_common(1)[0] if names else ("", 0)
     if count > 1:
         raise InputError(

@@ -38,7 +38,14 @@ class WideTable:
             )
         if unnamed := list(filter(UNNAMED.fullmatch, across)):
             raise InputError(f"{table.name} has values but no heading in {listed(unnamed)}.")
-        return WideTable(table, mode, down, across)._without_totals()
+        wide = WideTable(table, mode, down, across)._without_totals()
+        words = [name for name in wide.across if not any(map(str.isdigit, name))]
+        if 0 < 2 * len(words) < len(wide.across):
+            message = (
+                f"{listed(words)} of {table.name} was read as values of {mode!r}, like the numbered columns."
+            )
+            warnings.warn(f"{message} If it holds labels, add it to --modes.", TenfillWarning, stacklevel=2)
+        return wide
 
     def _without_totals(self) -> "WideTable":
         table, across, totals = self.table, self.across, []
