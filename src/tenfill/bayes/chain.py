@@ -20,6 +20,8 @@ from tenfill.cp.start import random_components
 from tenfill.data.layout import Layout
 from tenfill.data.symmetry import Symmetry
 
+_EVEN_SWEEPS = 8  # After widening, every label counts alike for this long.
+_REACH = 1.7
 _PINNED = 1e25  # A prior precision that no data can move.
 _LEAST_VARIANCE = 1e-11  # Single precision resolves no less.
 # Shapes of the gamma law of a mode's scales. Lower ones let a few labels that happen to fit well rule the rest.
@@ -40,7 +42,7 @@ def free_columns(mode: int, n_modes: int, width: int) -> Ints:
     return np.array([mode, *range(n_modes, width)])
 
 
-def widened(free: Ints, width: int, precision: Floats, means: Floats) -> tuple[Floats, Floats, Floats]:
+def pinned_prior(free: Ints, width: int, precision: Floats, means: Floats) -> tuple[Floats, Floats, Floats]:
     """A prior on the free columns as one on all: the pinning ridge, the precision and the means."""
     pins, full, centres = (
         np.full(width, _PINNED),
@@ -67,27 +69,38 @@ class Chain:
     tails: float
     seed: int
     sweeps: int = 0
+    widened_at: int = 0
 
     @staticmethod
     def begin(start: Factors, width: int, variance: float, tails: float, seed: int) -> "Chain":
         """A chain from biases and components that leave this `variance`."""
         scales = np.ones(len(start.table), np.float32)
-        return Chain(start, [], scales, 1 / max(variance, 1e-4), tails, seed).resized(width)
+        return Chain(start, [], scales, 1 / max(variance, 1e-4), tails, seed).widened(width)
 
-    def resized(self, width: int) -> "Chain":
-        """A copy with `width` columns, the new ones small and random."""
+    def copy(self) -> "Chain":
+        """A chain that can move on its own."""
+        return replace(self, factors=self.factors.copy(), priors=list(self.priors), scales=self.scales.copy())
+
+    def widened(self, width: int) -> "Chain":
+        """A copy with `width` columns, the new ones small and random.
+
+        The labels' noise scales start over. Otherwise whatever the narrow model could not fit
+        would go on counting as noise, and the new components would never take it up.
+        """
         rng, old = np.random.default_rng([self.seed, self.sweeps, width]), self.factors
-        size = K["init"] / np.sqrt(self.precision)
-        factors = old.beside(random_components(old.shape, width - old.rank, size, np.float32, rng))
-        priors = self.priors
-        if width != old.rank or not priors:
-            priors = []
-            for mode, matrix in enumerate(factors.matrices):
-                rows = matrix[:, free_columns(mode, len(old.shape), width)].astype(float)
-                fresh = RowPrior(rows.mean(axis=0), np.diag(1 / (np.mean(rows**2, axis=0) + 1e-3)))
-                line = self.priors[mode] if self.priors else fresh
-                priors.append(replace(fresh, decay=line.decay, power=line.power))
-        return replace(self, factors=factors, priors=list(priors), scales=self.scales.copy())
+        fresh = random_components(old.shape, width - old.rank, 0.2 / np.sqrt(self.precision), np.float32, rng)
+        factors, priors = old.beside(fresh), []
+        for mode, matrix in enumerate(factors.matrices):
+            rows = matrix[:, free_columns(mode, len(old.shape), width)].astype(float)
+            prior = RowPrior(rows.mean(axis=0), np.diag(1 / (np.mean(rows**2, axis=0) + 1e-3)))
+            priors.append(
+                replace(self.priors[mode], mean=prior.mean, precision=prior.precision)
+                if self.priors
+                else prior
+            )
+        return replace(
+            self, factors=factors, priors=priors, scales=np.ones_like(self.scales), widened_at=self.sweeps
+        )
 
     def sweep(self, target: Target) -> None:
         """Draw every mode's prior and rows, and one mode's noise."""
@@ -101,12 +114,16 @@ class Chain:
     def _draw_rows(self, target: Target, mode: int, rng: np.random.Generator) -> None:
         rows, line = self.factors[mode], target.lines[mode]
         free = free_columns(mode, len(self.priors), self.factors.rank)
-        prior = self.priors[mode] = draw_prior(self.priors[mode], rows.take(free, axis=1), line, rng)
+        if (self.sweeps - self.widened_at) % K[
+            "every"
+        ] == 0:  # On small data a prior costs more than its rows.
+            self.priors[mode] = draw_prior(self.priors[mode], rows.take(free, axis=1), line, rng)
+        prior = self.priors[mode]
         for active in line.halves if line else [np.empty(0, bool)]:
             means, strength = (
                 prior.given_neighbours(rows[:, free], line) if line else (prior.mean[None], None)
             )
-            pins, precision, means = widened(free, self.factors.rank, prior.precision, means)
+            pins, precision, means = pinned_prior(free, self.factors.rank, prior.precision, means)
             solve_rows(
                 target.layout,
                 self.factors,
@@ -120,7 +137,7 @@ class Chain:
                 tails=self.tails / share_of(target.symmetry, mode),
                 active=active,
                 # Over-relaxation (Adler, 1981) moves along the posterior's ridges instead of across them.
-                reach=K["reach"] if self.sweeps > 2 else 1.0,
+                reach=_REACH if self.sweeps > 2 else 1.0,
                 seed=int(rng.integers(2**62)),
             )
 
@@ -138,7 +155,7 @@ class Chain:
             errors.sum() + self.precision * _LEAST_VARIANCE * counts.sum()
         )
         self.precision *= float(change)
-        if self.sweeps < 2 * len(self.priors):  # The first errors say more of the start than of the noise.
+        if self.sweeps - self.widened_at < _EVEN_SWEEPS:
             return
         scales = self.scales[self.factors.offsets[mode] : self.factors.offsets[mode + 1]]
         errors *= change / scales

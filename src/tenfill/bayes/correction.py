@@ -12,7 +12,6 @@ import numpy as np
 
 from tenfill.arrays import Floats, Ints
 from tenfill.bayes.fibres import KERNELS, FibreIndex
-from tenfill.bayes.knobs import K
 from tenfill.bayes.posterior import Posterior
 from tenfill.bayes.priors import Line
 from tenfill.cp.factors import table_rows
@@ -21,9 +20,11 @@ from tenfill.data.labels import Cells, Schema
 from tenfill.data.layout import table_offsets
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError
+from tenfill.kernels.rows import GROSS
 from tenfill.runtime.threads import parallel_map
 
-GROSS = 50.0  # Standard deviations beyond which a residual is an error in the data, not skew.
+_CLIP = 10.0  # Standard deviations.
+_RIDGE = 100.0  # In held-out rows: as many rows of zeros pull on each amount.
 _LABEL_PRIOR = 30.0  # Each is the weight of a zero that a mean of residuals includes.
 _FIBRE_PRIORS = (2.0, 20.0)
 _KERNEL_PRIORS = (0.2, 3.0)
@@ -72,7 +73,7 @@ def summarise(scores: Dataset, posterior: Posterior, fibres: bool) -> Residuals:
 
 def tamed(scores: Floats) -> Floats:
     """Scores as their neighbours should see them: none beyond `GROSS`, and the rest clipped."""
-    return np.where(np.abs(scores) > GROSS, 0, np.clip(scores, -K["clip"], K["clip"])).astype(np.float32)
+    return np.where(np.abs(scores) > GROSS, 0, np.clip(scores, -_CLIP, _CLIP)).astype(np.float32)
 
 
 def _label_sums(part: Observations, posterior: Posterior) -> Floats:
@@ -127,7 +128,7 @@ class Surroundings:
         coords = self.schema.symmetry.canonical(cells.coords)
         rows = np.maximum(coords, 0) + table_offsets(self.schema.shape)[:-1]
         by_label = np.where(coords < 0, 0, self.residuals.labels[rows]).T / noise.astype(np.float32)
-        features = [*np.clip(by_label, -K["clip"], K["clip"])]
+        features = [*np.clip(by_label, -_CLIP, _CLIP)]
         for mode, index in enumerate(self.indices):
             line, known, at = self.lines[mode], self.schema.positions[mode], np.empty(0)
             if line is not None and known is not None:
@@ -161,7 +162,7 @@ def choose_amounts(features: Floats, scores: Floats, n_modes: int, units: Floats
             np.array([rows @ rows.T for rows, _ in parts]),
             np.array([rows @ part for rows, part in parts]),
         )
-        gram, pull = grams.sum(axis=0) + K["ridge"] * np.eye(count), pulls.sum(axis=0)
+        gram, pull = grams.sum(axis=0) + _RIDGE * np.eye(count), pulls.sum(axis=0)
         added = np.einsum(
             "fn,nf->n", design, np.linalg.solve(gram - grams, (pull - pulls)[..., None])[folds, :, 0]
         )

@@ -7,6 +7,7 @@ K = dict(
     blocks=32,
     total=64,
     clip=10.0,
+    every=2,
     chains=2,
     mid=4,
     folds=2,

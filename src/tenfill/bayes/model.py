@@ -8,23 +8,23 @@ import numpy as np
 from tenfill.arrays import Floats
 from tenfill.bayes.correction import Residuals, Surroundings, feature_count
 from tenfill.bayes.posterior import Posterior
+from tenfill.bayes.units import Units
 from tenfill.cp.factors import table_rows
 from tenfill.data.labels import Cells, Schema
+from tenfill.data.observations import Observations
+from tenfill.data.symmetry import Symmetry
 from tenfill.errors import InputError
 from tenfill.runtime.threads import chunks, parallel_map
 
 
 @dataclass(frozen=True)
 class BayesModel:
-    """A value is `centre + scale * (posterior mean + noise * (skew + amounts @ features))`.
+    """In its `units`, a value is the posterior mean plus `noise * (skew + amounts @ features)`.
 
-    The posterior was fitted with weights divided by `unit_weight`, and noise of these `tails`.
-    `mass` is the weight that each table row has seen.
+    The noise had these `tails`, and `mass` is the weight that each table row has seen.
     """
 
-    centre: float
-    scale: float
-    unit_weight: float
+    units: Units
     tails: float
     posterior: Posterior
     residuals: Residuals
@@ -37,6 +37,13 @@ class BayesModel:
         if self.amounts.ndim != 1:
             raise InputError("The correction needs one amount for each feature.")
         table_rows(self.residuals.coords, self.posterior.shape)
+
+
+def label_mass(part: Observations, symmetry: Symmetry) -> Floats:
+    """The weight of the observations of each table row, images included."""
+    rows = table_rows(symmetry.images(part.coords), part.shape).ravel()
+    weights = None if part.weights is None else np.resize(part.weights, len(rows))
+    return np.bincount(rows, weights, sum(part.shape)).astype(np.float32)
 
 
 class Predictor:
@@ -68,15 +75,15 @@ class Predictor:
         parts = parallel_map(added, chunks(len(noise), 1 << 15)) if len(amounts) else []
         return noise * (self.model.residuals.skew + (np.concatenate(parts) if parts else 0.0))
 
-    def estimate(self, cells: Cells) -> Floats:
-        """The mean at each cell."""
-        return self._evaluate(cells)[0]
+    def estimate(self, cells: Cells, along: int | None = None) -> Floats:
+        """The mean at each cell. It is quicker if they are whole fibres, in order, `along` a mode."""
+        return self._evaluate(cells, along=along)[0]
 
     def estimate_with_spread(self, cells: Cells) -> tuple[Floats, Floats]:
         """The mean, and the standard deviation of a new observation as the model sees it."""
         estimates, posterior, means, noise = self._evaluate(cells)
         doubts = posterior.doubts(cells.appended(self.schema.shape), means)
-        return estimates, self.model.scale * np.hypot(doubts, noise)
+        return estimates, self.model.units.scale * np.hypot(doubts, noise)
 
     def joint_scores(
         self, cells: Cells, count: int, rng: np.random.Generator
@@ -93,20 +100,24 @@ class Predictor:
         shared = rng.standard_normal((count, len(deviations))) @ deviations
         return (
             estimates,
-            self.model.scale * spread,
+            self.model.units.scale * spread,
             (shared + noise * rng.standard_normal(shared.shape)) / spread,
         )
 
     def _evaluate(
-        self, cells: Cells, rng: np.random.Generator | None = None
+        self, cells: Cells, rng: np.random.Generator | None = None, along: int | None = None
     ) -> tuple[Floats, Posterior, Floats, Floats]:
         posterior, coords = (
             self.model.posterior.extended(self.schema, cells, rng),
             cells.appended(self.schema.shape),
         )
-        means, noise = posterior.means(coords), posterior.noise_at(coords)
+        if along is None or len(posterior.symmetry.swaps) > 1:
+            means = posterior.means(coords)
+        else:
+            means = posterior.fibres(coords[:: posterior.shape[along]], along).ravel().astype(float)
+        noise = posterior.noise_at(coords)
         return (
-            self.model.centre + self.model.scale * (means + self.correction(cells, noise)),
+            self.model.units.restore(means + self.correction(cells, noise)),
             posterior,
             means,
             noise,

@@ -112,7 +112,7 @@ class Posterior:
     def noise_at(self, coords: Ints) -> Floats:
         """The noise's standard deviation at each cell."""
         rows = table_rows(self.symmetry.canonical(coords), self.shape)
-        return np.sqrt(self.noise * self.variances[rows].prod(axis=0, dtype=float))
+        return np.sqrt(self.noise * self.variances.take(rows).prod(axis=0, dtype=float))
 
     def means(self, coords: Ints) -> Floats:
         """The posterior mean at each cell."""
@@ -120,6 +120,14 @@ class Posterior:
         return _in_chunks(
             lambda rows: self._values(tables, coords[rows]).mean(axis=0, dtype=float), len(coords)
         )
+
+    def fibres(self, coords: Ints, mode: int) -> Floats:
+        """The posterior mean along `mode` through each cell, without symmetry: (n, mode size)."""
+        others, offsets = np.delete(table_rows(coords, self.shape), mode, axis=0), table_offsets(self.shape)
+        total = np.zeros((len(coords), self.shape[mode]), np.float32)
+        for block in self.blocks:
+            total += block.mean[others].prod(axis=0) @ block.mean[offsets[mode] : offsets[mode + 1]].T
+        return total / np.float32(len(self.blocks))
 
     def doubts(self, coords: Ints, means: Floats) -> Floats:
         """The posterior standard deviation at each cell, about its mean."""
@@ -148,7 +156,7 @@ class Posterior:
         if not any(map(len, cells.unseen)):
             return self
         offsets = table_offsets(self.shape)
-        ends = np.repeat(offsets[1:], list(map(len, cells.unseen)))
+        ends = insertion_points(self.shape, cells)
         brackets = [
             _bracket(known, new) for known, new in zip(schema.positions, cells.positions, strict=True)
         ]
@@ -172,6 +180,11 @@ class Posterior:
         variances = np.insert(self.variances, ends, np.repeat(usual, list(map(len, cells.unseen))))
         shape = tuple(size + len(new) for size, new in zip(self.shape, cells.unseen, strict=True))
         return replace(self, shape=shape, blocks=tuple(blocks), variances=variances)
+
+
+def insertion_points(shape: tuple[int, ...], cells: Cells) -> Ints:
+    """Where `np.insert` has to put the table rows of the cells' unseen labels."""
+    return np.repeat(table_offsets(shape)[1:], list(map(len, cells.unseen)))
 
 
 def _in_chunks(function: Callable[[slice], Floats], length: int) -> Floats:

@@ -8,7 +8,6 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from tenfill.arrays import Bools, Floats, Ints
-from tenfill.bayes.knobs import K
 from tenfill.errors import InputError
 
 _MEAN_SCALE = 0.5  # Of the prior on a column's mean, for values of unit variance.
@@ -97,7 +96,7 @@ def draw_prior(prior: RowPrior, rows: Floats, line: Line | None, rng: np.random.
     freedom = size + 1
     traces = np.array([prior.precision[0, 0], prior.precision.diagonal()[1:].sum()])
     levels = rng.standard_gamma(np.array([1, size - 1]) * freedom / 2 + 0.5) / (traces / 2 + 0.25)
-    base = np.diag(np.repeat(levels, [1, size - 1]) + K["floor"])
+    base = np.diag(np.repeat(levels, [1, size - 1]) + 1e-8)
     count = len(rows) + freedom
     centred = rows - prior.mean.astype(rows.dtype)
     if line is None:

@@ -20,7 +20,7 @@ from tenfill.runtime.progress import advance
 from tenfill.runtime.stages import Stages
 from tenfill.runtime.threads import parallel_map, threads_in_use
 
-HEAVY_TAILS = 0.25
+LIGHT_TAILS, HEAVY_TAILS = 1 / 50, 1 / 4
 # Each width, and the share of the error that the one before it must have saved. A doubling
 # costs up to four times as much, and tends to save less than half of what the last one did.
 _WIDTHS = {32: 0.0, 64: 0.02, 128: 0.08}
@@ -49,7 +49,7 @@ class Runner:
         """Copies of the chains after a block of each of these numbers of sweeps."""
 
         def stage() -> Leg:
-            leg = Leg([chain.resized(chain.factors.rank) for chain in chains], [[] for _ in chains])
+            leg = Leg([chain.copy() for chain in chains], [[] for _ in chains])
 
             def sample(job: tuple[int, int]) -> None:
                 index, span = job
@@ -125,12 +125,12 @@ class Tuner:
             ):
                 break
             advance("Choosing the rank", done / len(_WIDTHS))
-            wider = self._advance([chain.resized(width) for chain in best.leg.chains], 10)
+            wider = self._advance([chain.widened(width) for chain in best.leg.chains], 10)
             gain = wider.gain_over(best)
             if K["log"]:
                 print("   widen", width, round(gain, 4))
             # With few held-out rows a small gain may not show; then the wider model is the safer one, and cheap.
-            if gain > _WORTHWHILE - 10 / len(best.errors):
+            if gain > _WORTHWHILE - 25 / len(best.errors):
                 best = wider
         for done in range(_MAX_LEGS):
             if self.runner.late:
@@ -159,9 +159,9 @@ class Tuner:
         Heavy ones come first either way: a chain that has once fitted an outlier keeps it.
         """
         heavy = self._advance(chains, 0)
-        if self.runner.late:
+        if self.runner.late or not chains[0].tails:
             return heavy
-        light = self._advance([replace(chain, tails=K["tails"]) for chain in heavy.leg.chains], 0)
+        light = self._advance([replace(chain, tails=LIGHT_TAILS) for chain in heavy.leg.chains], 0)
         sizes = np.abs(light.errors)
         if np.mean(sizes > 8 * np.median(sizes)) < 0.005 or self.runner.late:
             return light

@@ -8,12 +8,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tenfill.arrays import Array, Floats
-from tenfill.data.dataset import Dataset
+from tenfill.arrays import Array, Floats, Ints
+from tenfill.data.dataset import Dataset, LocalDataset
 from tenfill.data.holdout import Holdout, choose_holdout
 from tenfill.data.labels import Cells, Schema
-from tenfill.estimators.inputs import read_modes, read_training, warn_of_unseen
-from tenfill.estimators.settings import seed_of
+from tenfill.errors import InputError
+from tenfill.estimators.inputs import read_contexts, read_modes, read_training, warn_of_unseen
+from tenfill.estimators.ranking import best_labels, recode
+from tenfill.estimators.settings import seed_of, whole_number
 from tenfill.quality.calibration import Calibration
 from tenfill.quality.report import Report
 from tenfill.runtime.threads import using_threads
@@ -43,6 +45,7 @@ class BaseCompleter(Estimator, ABC):
     report_: Report
     calibration_: Calibration
     value_name_: str
+    _observed: Ints | None = None  # The training cells, which a model file leaves out.
 
     @abstractmethod
     def _fit(self, data: Dataset, seed: int) -> None:
@@ -56,6 +59,10 @@ class BaseCompleter(Estimator, ABC):
         """The mean, and the scale of its error; a model that has its own passes that to its trials too."""
         unseen = (cells.coords < 0).any(axis=1)
         return self._estimate(cells), np.hypot(self.calibration_.typical, unseen * self.calibration_.unknown)
+
+    def _estimate_fibres(self, cells: Cells, mode: int) -> Floats:
+        """`_estimate`, for cells that are whole fibres along `mode`, one after another."""
+        return self._estimate(cells)
 
     def _limits(self) -> tuple[float, float]:
         """The range to which intervals are cut."""
@@ -76,6 +83,7 @@ class BaseCompleter(Estimator, ABC):
                 self.schema_, data = read_training(X, y, sample_weight, ordered, symmetric)
                 name = getattr(y, "name", None)
                 self.value_name_ = name if name and isinstance(name, str) else "value"
+                self._observed = data.observations.coords if isinstance(data, LocalDataset) else None
                 self._fit(data, seed_of(self.random_state))
         except BaseException:  # New labels beside an old model would give wrong answers.
             self.__dict__ = before
@@ -96,6 +104,27 @@ class BaseCompleter(Estimator, ABC):
         """`predict` and `predict_interval` in one pass: the mean, the lower and the upper limit."""
         with using_threads(self.n_jobs):
             return self._with_interval(self._cells(X), level)
+
+    def top_k(
+        self, X: Any, mode: Any, k: int = 10, *, exclude_observed: bool = False, exclude: Any = None
+    ) -> tuple[Array, Floats]:
+        """For each row of `X`, the `k` labels of `mode` with the highest estimates, and those: each (n, k).
+
+        `X` has a column for each of the other modes. `exclude_observed` skips the cells of the
+        training data, and `exclude` those of a table. Where fewer than `k` labels are left, the
+        rest are None and NaN.
+        """
+        check_is_fitted(self)
+        schema, index = self.schema_, self.schema_.index(mode)
+        if exclude_observed and self._observed is None:
+            raise InputError("This model does not hold its training cells; pass them as `exclude` instead.")
+        skipped = [self._observed] if exclude_observed and self._observed is not None else []
+        contexts = schema.encode(read_contexts(X, schema, index))
+        warn_of_unseen(schema, contexts)
+        if exclude is not None:
+            skipped.append(recode(schema.encode(read_modes(exclude, schema.names)), contexts))
+        with using_threads(self.n_jobs):
+            return best_labels(self._estimate_fibres, schema, contexts, index, whole_number("k", k), skipped)
 
     def _with_interval(self, cells: Cells, level: float) -> tuple[Floats, Floats, Floats]:
         mean, spread = self._estimate_with_spread(cells)

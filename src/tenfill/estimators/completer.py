@@ -1,17 +1,21 @@
 """The default estimator."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from tenfill.arrays import Floats
 from tenfill.bayes.fit import fit_bayes
 from tenfill.bayes.model import BayesModel, Predictor
+from tenfill.bayes.update import updated
 from tenfill.data.dataset import Dataset
 from tenfill.data.labels import Cells
+from tenfill.data.observations import Observations
 from tenfill.errors import InputError
 from tenfill.estimators.base import BaseCompleter
+from tenfill.estimators.inputs import read_modes, read_targets
 from tenfill.estimators.settings import real_number, seed_of, whole_number
 from tenfill.quality.report import assess
 from tenfill.runtime.stages import Stages
@@ -100,9 +104,32 @@ class Completer(BaseCompleter):
     def _estimate(self, cells: Cells) -> Floats:
         return np.clip(self._predictor.estimate(cells), *self.bounds_)
 
+    def _estimate_fibres(self, cells: Cells, mode: int) -> Floats:
+        return np.clip(self._predictor.estimate(cells, along=mode), *self.bounds_)
+
     def _estimate_with_spread(self, cells: Cells) -> tuple[Floats, Floats]:
         estimates, spread = self._predictor.estimate_with_spread(cells)
         return np.clip(estimates, *self.bounds_), spread
+
+    def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Take in further observations, new labels among them, far faster than a refit.
+
+        Only the labels that they touch move. The rank, the priors and `report_` stay as they
+        were, so refit once the data have grown by much.
+        """
+        check_is_fitted(self)
+        with using_threads(self.n_jobs):
+            columns, values, weights = read_targets(read_modes(X, self.schema_.names), y, sample_weight)
+            cells = self.schema_.encode(columns)
+            schema, coords = self.schema_.extended(cells)
+            rows = Observations(coords, values, schema.shape, weights)
+            model = updated(self.model_, self.schema_, cells, rows, seed_of(self.random_state))
+        self.schema_, self.model_ = schema, model
+        if values.min() < self.bounds_[0]:
+            self.bounds_ = _read_bounds(self.bounds, values.min())
+        if self._observed is not None:
+            self._observed = np.concatenate([self._observed, coords])
+        return self
 
     def sample(self, X: Any, n: int = 100, random_state: Any = None) -> Floats:
         """`n` joint draws of new observations at the cells `X`: (n, len(X)).

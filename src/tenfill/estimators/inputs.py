@@ -70,6 +70,15 @@ def read_modes(X: Any, names: Sequence[str | int]) -> list[Column]:
     return columns
 
 
+def read_contexts(X: Any, schema: Schema, mode: int) -> list[Column]:
+    """The columns of `X` for every mode but one, whose first label stands in for it."""
+    columns = read_modes(X, schema.names[:mode] + schema.names[mode + 1 :])
+    columns.insert(
+        mode, Column(mode, schema.modes[mode].labels[:1], np.zeros(len(columns[0].codes), np.int32))
+    )
+    return columns
+
+
 def warn_of_unseen(schema: Schema, cells: Cells) -> None:
     """One warning that counts the labels that the model has not seen."""
     sentences = [

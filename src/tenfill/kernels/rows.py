@@ -32,6 +32,8 @@ from tenfill.runtime.jit import inner, kernel
 _GRADIENT, _PULL, _ORIGIN, _NOISE, _PIVOT, _EXTRA_LINES = 0, 4, 5, 6, 7, 8
 _DESCENT_PASSES = 12
 
+GROSS = 50.0  # Standard deviations beyond which a residual is an error in the data, not noise.
+
 # A look-up among 4,096 quantiles is several times faster than a logarithm and a cosine.
 _NORMALS = ndtri((np.arange(4096) + 0.5) / 4096)
 _NORMALS = np.random.default_rng(0).permutation(_NORMALS / _NORMALS.std())
@@ -70,6 +72,7 @@ class Likelihood(NamedTuple):
     which is more exact and yields their squared errors. It also allows Student's t noise, with
     `tails` = 1 / degrees of freedom: each weight is multiplied by its precision's expectation
     given the residual, times one of the `jitter`s, which have a mean of one and start from `seed`.
+    The squared errors then leave out `GROSS` ones.
     """
 
     table: Floats
@@ -120,6 +123,7 @@ def _add_row(
     weighted = len(weights) > 0 or len(scales) > 0 or data.tails > 0 or data.gain != 1
     one, tails = table.dtype.type(1), table.dtype.type(data.tails)
     gain = table.dtype.type(data.gain) * (scales[row] if len(scales) else one)
+    limit = table.dtype.type(GROSS**2 if tails else np.inf)
     first, end = shard.bounds[index], shard.bounds[index + 1]
     squared = 0.0
     for start in range(first, max(end, first + 1), BLOCK):
@@ -142,8 +146,9 @@ def _add_row(
             )
             for t in range(count):
                 square = errors[t] * errors[t]
-                mass[t] *= jitter[drawn + np.uint64(t)] * (one + tails) / (one + tails * mass[t] * square)
-                block += mass[t] * square
+                score = mass[t] * square
+                mass[t] *= jitter[drawn + np.uint64(t)] * (one + tails) / (one + tails * score)
+                block += mass[t] * square if score < limit else one - one
             squared += block
         for t in range(count if weighted else 0):
             mass[t] = np.sqrt(mass[t])
