@@ -136,7 +136,7 @@ def _library(data: Any) -> str:
 
 
 def _cell_table(cells: Any) -> Table | None:
-    if cells is None:
+    if cells is None or (isinstance(cells, Sequence) and not cells):
         return None
     if isinstance(cells, pl.LazyFrame):
         cells = cells.collect()

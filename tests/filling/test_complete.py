@@ -225,6 +225,13 @@ def test_a_column_of_the_users_own_is_not_overwritten():
     assert (result["lower"] == 1).all()
 
 
+def test_true_is_not_the_second_mode_and_a_cell_needs_all_its_labels():
+    with pytest.raises(InputError, match="True names no mode"):
+        tenfill.complete(table(), ordered=True)
+    with pytest.raises(InputError, match="needs 3 labels"):
+        tenfill.complete(table(), cells=[("s0", 1)])
+
+
 def test_doubts_about_the_fit_are_warnings():
     with pytest.warns(TenfillWarning, match="too little data"):
         tenfill.complete(np.array([[1, 2], [3, np.nan]]), **QUICK)

@@ -57,6 +57,11 @@ def test_equal_dates_are_one_label():
     assert keys(["20240131", "20240201"], ordered="a") == [date(2024, 1, 31), date(2024, 2, 1)]
 
 
+def test_a_stray_word_among_dates_is_pointed_out():
+    with pytest.warns(TenfillWarning, match="'NA' is not a date"):
+        assert len(keys([f"2024-01-0{day}" for day in range(1, 9)] + ["NA"])) == 9
+
+
 def test_an_ordered_mode_without_an_order_is_refused():
     with pytest.raises(InputError, match="--ordered a=FIRST"):
         keys(["Mon", "Tue"], ordered="a")

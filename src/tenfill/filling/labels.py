@@ -3,6 +3,7 @@
 All work is done on a column's distinct labels, never on its rows.
 """
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,12 +12,13 @@ import polars as pl
 from tenfill.arrays import Array, Ints
 from tenfill.data.columns import Column, as_labels, read_columns
 from tenfill.data.order import evident_positions
-from tenfill.errors import InputError
+from tenfill.errors import InputError, TenfillWarning
 from tenfill.io.arrays import label_series
 from tenfill.io.parsing import parse_dates, parse_numbers
 from tenfill.io.table import Dialect, Table, quoted
 
 _WHOLE = r"^(?:0|-?[1-9][0-9]*)$"
+_DATED = r"^(?:\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})\b"
 
 
 def read_column(table: Table, name: object) -> Column:
@@ -117,6 +119,13 @@ def _interpret(text: pl.Series, n_own: int, dialect: Dialect, ordered: bool) -> 
         return dates
     if 0 < n_own < len(text) and (dates := parse_dates(text[:n_own], dialect, expected=ordered)) is not None:
         return convert(text, dates, dialect, ordered=ordered)
+    dated = text.str.contains(_DATED)
+    if dialect.dates != "text" and len(text) > dated.sum() > 0.8 * len(text):
+        stray = quoted(text.filter(~dated)[0])
+        message = (
+            f"{text.name!r} was read as text, without an order, since {stray} is not a date like the others."
+        )
+        warnings.warn(message, TenfillWarning, stacklevel=2)
     # Whole numbers, plainly written, lose nothing as integers, and then sort as they would from a data frame.
     if (whole := _whole_numbers(text)) is not None:
         return whole

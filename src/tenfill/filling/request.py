@@ -105,6 +105,10 @@ def cell_columns(cells: Table, modes: Sequence[Any]) -> list[Any]:
     """The columns of a list of cells: by name, or by position where either side has no names."""
     columns = list(cells.frame.columns)
     is_nameless = [all(_NAMELESS.fullmatch(str(name)) for name in names) for names in (columns, modes)]
+    if is_nameless[0] and len(columns) < len(modes):
+        raise InputError(
+            f"Each cell needs {len(modes)} labels, but those in {cells.name} have {len(columns)}."
+        )
     if not any(is_nameless) or len(columns) != len(modes) or set(columns) == set(modes):
         return [cells.column(mode) for mode in modes]
     if (

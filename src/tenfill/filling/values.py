@@ -67,9 +67,11 @@ def _from_text(text: pl.Series, codes: Sequence[str], table: Table, name: Any) -
     wrong = unread.filter(~is_missing_word(text.gather(unread)))
     if len(wrong):
         others = f", nor are {len(wrong) - 1:,} more" if len(wrong) > 1 else ""
+        is_first = wrong[0] == 0 and table.rows is not None
+        hint = " If that row is the header, say so with --header-row." if is_first else ""
         raise InputError(
             f"{quoted(text[wrong[0]])} in {table.where(wrong[0], name)} is not a number{others}. "
-            "If it marks a missing value, list it in --missing (missing= in Python)."
+            f"If it marks a missing value, list it in --missing (missing= in Python).{hint}"
         )
     return numbers
 

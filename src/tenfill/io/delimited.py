@@ -81,8 +81,9 @@ def read_delimited(data: bytes, dialect: Dialect, name: str) -> Table:
     lines.seek(ends[skipped])
     frame = _split_regular(data, ends[skipped], separator, len(names))
     if frame is None:
-        frame = _split_irregular(_records(lines, separator, name), len(names), skipped + 1, name)
-    frame = _tidy(frame)
+        frame = _tidy(_split_irregular(_records(lines, separator, name), len(names), skipped + 1, name))
+    elif _may_be_untidy(data, ends[skipped], separator):
+        frame = _tidy(frame)
     frame.columns = pl.Series(names).str.replace(_ESCAPED, "${1}").to_list()
     rows = np.arange(skipped + 1, skipped + 1 + len(frame), dtype=np.uint32)
     return trim(Table(frame, name, replace(dialect, separator=separator), rows))
@@ -172,6 +173,12 @@ def _check_short_rows(frame: pl.DataFrame, short: dict[int, int], first_row: int
         TenfillWarning,
         stacklevel=2,
     )
+
+
+def _may_be_untidy(data: bytes, start: int, separator: str) -> bool:
+    """Whether there is any space or quotation mark, which many a program's export is without."""
+    marks = {*_SPACE_STARTS, *b"'\""} - {ord("\n"), ord(separator)}
+    return any(data.find(mark, start) >= 0 for mark in marks)
 
 
 def _tidy(frame: pl.DataFrame) -> pl.DataFrame:

@@ -67,8 +67,8 @@ def find_name(wanted: Any, names: Sequence[Any], what: str) -> Any:
             raise InputError(f"{wanted!r} names more than one {what}: {listed(found)}.")
         if found:
             return found[0]
-    is_position = isinstance(wanted, Integral) or (isinstance(wanted, str) and wanted.isdecimal())
-    if is_position and -len(names) <= int(wanted) < len(names):
+    is_position = wanted.isdecimal() if isinstance(wanted, str) else isinstance(wanted, Integral)
+    if is_position and not isinstance(wanted, bool) and -len(names) <= int(wanted) < len(names):
         return names[int(wanted)]
     raise InputError(f"{wanted!r} names no {what}; there are {listed(names)}.")
 
