@@ -21,3 +21,14 @@ def rewrite(path, change, compression=zipfile.ZIP_STORED):
         for position, array in enumerate(arrays):
             with archive.open(f"{position}.npy", "w") as member:
                 np.save(member, array)
+
+
+def array_fields(tree, name=""):
+    """The position of one array for each field that holds any, by the field's name."""
+    if isinstance(tree, dict) and "array" in tree:
+        return {name: tree["array"]}
+    if isinstance(tree, dict):
+        branches = [(branch, f"{name}.{key}") for key, branch in tree.items()]
+    else:
+        branches = [(branch, name) for branch in tree] if isinstance(tree, list) else []
+    return {field: position for branch in branches for field, position in array_fields(*branch).items()}

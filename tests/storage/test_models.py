@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
 from storage.examples import answers, fitted
-from storage.tampering import contents, rewrite
+from storage.tampering import array_fields, contents, rewrite
 
 import tenfill
 from tenfill.estimators.loading import ESTIMATORS
@@ -76,12 +76,29 @@ def misfits(array):
 
 def test_a_file_whose_arrays_disagree_is_refused_or_harmless(saved, tmp_path):
     shape = answers(saved[0]).shape
-    for position, array in enumerate(contents(saved[1])[1]):
-        for misfit in misfits(array):
+    header, originals = contents(saved[1])
+    for position in array_fields(header).values():
+        for misfit in misfits(originals[position]):
             path = shutil.copy(saved[1], tmp_path)
             rewrite(path, lambda _, arrays: arrays.__setitem__(position, misfit))  # noqa: B023
             with contextlib.suppress(tenfill.InputError):
                 assert answers(tenfill.load(path)).shape == shape
+
+
+def test_stored_residuals_are_checked_against_the_labels(tmp_path):
+    rng = np.random.default_rng(0)
+    walks = rng.normal(size=(12, 12, 30)).cumsum(axis=2)  # Each its own, so only neighbours can help.
+    X = rng.permutation(np.indices(walks.shape).reshape(3, -1).T)[:1500]
+    model = tenfill.Completer(ordered=[2]).fit(X, walks[tuple(X.T)])
+    np.testing.assert_array_equal(reloaded(model, tmp_path).predict(X), model.predict(X))
+    header, originals = contents(tmp_path / "model.tenfill")
+    (position,) = (at for field, at in array_fields(header).items() if field.endswith(".coords"))
+    assert len(originals[position]) == len(X)
+    for misfit in misfits(originals[position]):
+        path = shutil.copy(tmp_path / "model.tenfill", tmp_path / "changed")
+        rewrite(path, lambda _, arrays: arrays.__setitem__(position, misfit))  # noqa: B023
+        with pytest.raises(tenfill.InputError, match="does not hold a valid model"):
+            tenfill.load(path)
 
 
 def test_a_file_that_lacks_part_of_the_model_is_refused(saved, tmp_path):
