@@ -5,7 +5,8 @@ tenfill's four blocks. Its error is that of its objective, measured from tenfill
 """
 
 import argparse
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 import scs
 from scipy import sparse
 
-from benchmarks.common import geometric_mean, isolated, table, timed
+from benchmarks.common import geometric_mean, isolated, table
 from tenfill import sos
 from tenfill.arrays import Floats, Ints
 from tenfill.sos.moments import MomentProgram
@@ -75,6 +76,12 @@ def solve_with_scs(form: Any, tensor: Floats, degree: int, norm: str, seconds: f
     return abs(solver.solve()["info"]["pobj"])
 
 
+def on_one_core(function: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[Any, float]:
+    """A call's result and its processor seconds, which compare the solvers on one thread each."""
+    start = time.process_time()
+    return function(*args, **kwargs), time.process_time() - start
+
+
 def gaussian(size: int, seed: int) -> Floats:
     return np.random.default_rng(seed).standard_normal((size,) * 3)
 
@@ -84,10 +91,16 @@ def against_scs(seeds: int, limit: float) -> Iterator[list[object]]:
     for norm, function in NORMS.items():
         for seed in range(seeds):
             tensor = gaussian(4, seed)
-            result, seconds = timed(function, tensor, 6, solver="sdp", n_jobs=1)
-            row: list[object] = [norm, seed, timed(function, tensor, 6, n_jobs=1)[1], seconds, result.gap]
+            result, seconds = on_one_core(function, tensor, 6, solver="sdp", n_jobs=1)
+            row: list[object] = [
+                norm,
+                seed,
+                on_one_core(function, tensor, 6, n_jobs=1)[1],
+                seconds,
+                result.gap,
+            ]
             for form in (unreduced, reduced):
-                value, theirs = timed(solve_with_scs, form, tensor, 6, norm, limit)
+                value, theirs = on_one_core(solve_with_scs, form, tensor, 6, norm, limit)
                 ratios.append(theirs / seconds)
                 row += [
                     theirs,

@@ -8,7 +8,7 @@ error is the squared distance to the orthogonal part, as a share of that part's 
 import argparse
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Outcome:
     certified: bool
 
 
-@cache
+@lru_cache(maxsize=3)
 def target(size: int, seed: int) -> tuple[Floats, Floats]:
     """The orthogonal part, whose entries have a mean square of 1, and the whole."""
     rng = np.random.default_rng([size, seed])
@@ -143,7 +143,7 @@ def main() -> None:
     options = parser.parse_args()
     for name, method, sizes, units in [
         ("completion", complete, (50, 100, 200), (40, 80, 160, 320)),
-        ("sensing", sense, (10, 20, 30), (8, 14, 24, 42)),
+        ("sensing", sense, (10, 20, 30), (16, 25, 40, 64)),
     ]:
         if name in options.parts:
             header = [f"{name}: error (certified), d", *(f"n = {unit} d^1.5" for unit in units), "Slope"]

@@ -221,7 +221,8 @@ class SoSCompleter(_SoSEstimator, BaseCompleter):
         if self._validates and self.max_abs is None:
             # Weak effects are mostly chance, and would add terms to the tensor instead of removing them.
             left = root_mean_square(rows.values - additive.predict(rows.coords), rows.weights)
-            strong = left < 0.9 * data.moments.deviation
+            freedom = max(1 - sum(data.shape) / data.size, 0.5)
+            strong = left < 0.9 * np.sqrt(freedom) * data.moments.deviation
             offset = additive if strong else replace(offset, mean=additive.mean)
         bound = np.inf if self.max_abs is None else float(self.max_abs)
         blank = SoSPredictor(Atoms.none(data.shape), offset, additive, symmetry, bound)

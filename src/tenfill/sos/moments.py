@@ -43,7 +43,7 @@ def block_sizes(shape: tuple[int, ...], degree: int) -> list[int]:
 
 
 def step_work(shape: tuple[int, ...], degree: int) -> int:
-    """The cubes of the blocks' orders, summed. A core does about 1e10 of this a second."""
+    """The cubes of the blocks' orders, summed. A core does about 2e10 of this a second."""
     return sum(size**3 for size in block_sizes(shape, degree))
 
 
@@ -54,7 +54,7 @@ def check_memory(shape: tuple[int, ...], degree: int, terms: int = 0) -> None:
     if needed > MEMORY_LIMIT:
         raise LimitError(
             f"The full degree-{degree} program for {' x '.join(map(str, shape))} has blocks of order up to "
-            f"{max(sizes):,} and needs about {needed / 2**30:,.0f} GB of memory; the limit is "
+            f"{max(sizes):,} and needs about {needed / 2**30:,.1f} GB of memory; the limit is "
             f'{MEMORY_LIMIT // 2**30} GB. The solvers "factored" and "auto" give bounds at this size.'
         )
 
@@ -68,18 +68,19 @@ class Block:
         self.span = slice(start, start + self.size * (self.size + 1) // 2)
         # The solver works on D M D, with this diagonal D: at any point, each degree's part has length one.
         self.scales = np.repeat([count**-0.5 for count in counts.values()], list(counts.values()))
-        self._lower = np.tri(self.size, dtype=bool)
-        self._factors = np.where(np.eye(self.size, dtype=bool), 1, np.sqrt(2))[self._lower]
+        rows, columns = np.tril_indices(self.size)
+        self._lower = rows * self.size + columns
+        self._factors = np.where(rows == columns, 1, np.sqrt(2))
+        self._places = np.empty((self.size, self.size), np.intp)
+        self._places[rows, columns] = self._places[columns, rows] = np.arange(len(rows))
 
     def unpack(self, packed: Floats) -> Floats:
-        """This block's lower triangle, (size, size), out of the vector that holds all four."""
-        matrix = np.zeros((self.size, self.size))
-        matrix[self._lower] = packed[self.span] / self._factors
-        return matrix
+        """This block's matrix, (size, size), out of the vector that holds all four."""
+        return (packed[self.span] / self._factors).take(self._places)
 
     def pack(self, matrix: Floats) -> Floats:
         """The inverse of `unpack`, for this block's span."""
-        return matrix[self._lower] * self._factors
+        return matrix.take(self._lower) * self._factors
 
 
 class MomentProgram:
@@ -134,10 +135,10 @@ class MomentProgram:
         return max(float(constant + sum(shifts)), 0.0)
 
 
-def _deficit(lower: Floats) -> float:
+def _deficit(matrix: Floats) -> float:
     """The least shift that makes a symmetric matrix positive, with room for rounding. It may be negative."""
-    least = linalg.eigh(lower, eigvals_only=True, subset_by_index=(0, 0), check_finite=False)[0]
-    return float(8 * len(lower) * np.finfo(float).eps * np.linalg.norm(lower) - least)
+    least = linalg.eigh(matrix, eigvals_only=True, subset_by_index=(0, 0), check_finite=False)[0]
+    return float(8 * len(matrix) * np.finfo(float).eps * np.linalg.norm(matrix) - least)
 
 
 @dataclass(frozen=True)

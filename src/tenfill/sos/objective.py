@@ -46,4 +46,4 @@ class Objective:
 
     def gap(self, lower: float, upper: float) -> float:
         """Relative to `upper`, except that an exact fit is not asked to beat rounding."""
-        return max(upper - lower, 0.0) / max(upper, 1e-7)
+        return max(upper - lower, 0.0) / max(upper, 1e-6)

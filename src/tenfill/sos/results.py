@@ -15,7 +15,7 @@ Route = Literal["sdp", "factored"]
 Proof = Literal["moments", "dense", "lanczos"]
 
 OPTIMAL_GAP = 1e-4  # the largest relative gap that is called closed
-TARGET_GAP = 5e-6  # the gap at which the solvers stop
+TARGET_GAP = 9e-6  # the gap at which the solvers stop
 FAILURE_PROBABILITY = 1e-6  # of a bound from Lanczos, over its random starts
 
 

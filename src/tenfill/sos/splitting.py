@@ -5,28 +5,27 @@ and sensing share this loop. No iterate is trusted: every few steps both sides a
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from math import log
 
 import numpy as np
-from scipy import linalg
 
 from tenfill.arrays import Floats
 from tenfill.runtime.progress import advance
-from tenfill.runtime.threads import parallel_map
 from tenfill.sos.anderson import Anderson
-from tenfill.sos.moments import Block, MomentProgram, step_work
+from tenfill.sos.cone import Cone
+from tenfill.sos.moments import MomentProgram, step_work
 from tenfill.sos.results import OPTIMAL_GAP, TARGET_GAP, relative_gap
 
 # (mass, tensor, p, q) -> the minimiser of the objective + p/2 (. - mass)^2 + q/2 |. - tensor|^2
 ProximalStep = Callable[[float, Floats, float, float], tuple[float, Floats]]
 
-_CHECK_EVERY = 10
-_MAX_STEPS = 4000
+_EXACT_STEPS = 25  # After these, one eigendecomposition serves several steps.
+_RENEW_EVERY = 5
+_MAX_STEPS = 6000
 _EARLY_STEPS = (3, 7, 13, 21)  # Too soon for the repairs to say which side lags.
 # After this much work (see `step_work`), a solver that gains slowly settles for a gap that counts as closed.
-_PATIENCE = 2e11
+_PATIENCE = 4e11
 
 
 @dataclass(frozen=True)
@@ -41,18 +40,21 @@ class Witness:
 
 def solve(program: MomentProgram, proximal: ProximalStep, record: Callable[[Witness], float]) -> None:
     """Iterate until the gap closes. `record` takes each witness and returns the best gap so far."""
-    matrix, squares, blocks = program.matrix, program.column_squares, program.blocks
+    matrix, squares = program.matrix, program.column_squares
     transposed = matrix.T
     point = np.zeros(matrix.shape[0])
     anderson = Anderson(len(point))
-    ranks = [block.size for block in blocks]
-    order, work = sum(ranks), step_work(program.shape, program.degree)
+    order, work = sum(block.size for block in program.blocks), step_work(program.shape, program.degree)
     first_stiffness = stiffness = 0.1 / squares[0]
     repairs: list[tuple[float, float]] = []
-    gap = 1.0
+    gap, early = 1.0, set(_EARLY_STEPS)
 
     for count in range(1, _MAX_STEPS + 1):
-        positive, ranks = _project(point, blocks, ranks)
+        if count <= _EXACT_STEPS or count % _RENEW_EVERY == 0:
+            cone = Cone(program.blocks, point)
+            if count > _EXACT_STEPS:
+                anderson.skip()
+        positive = cone.project(point)
         negative = positive - point
         moments = transposed @ (positive + negative) / squares
         target = moments[program.third].reshape(program.shape).copy()
@@ -60,8 +62,10 @@ def solve(program: MomentProgram, proximal: ProximalStep, record: Callable[[Witn
         mass, tensor = proximal(target_mass, target, stiffness * squares[0], stiffness * squares[1])
         moments[0], moments[program.third] = mass, tensor.ravel()
 
-        change = _size_ratio(positive, negative, sum(ranks), order) if count in _EARLY_STEPS else 1.0
-        if count % _CHECK_EVERY == 0:
+        change = _size_ratio(positive, negative, cone.rank, order) if count in early else 1.0
+        if not 0.4 < change < 2.5 and count < 100:  # Still far off, as under a tiny penalty.
+            early.add(count + 4)
+        if count % (10 if count < 200 else 20) == 0:
             dual = stiffness * squares[1] * (tensor - target)
             dual_norm = program.injective_bound(stiffness * negative, dual)
             witness = Witness(tensor, program.mass_bound(moments), dual, dual_norm)
@@ -72,10 +76,12 @@ def solve(program: MomentProgram, proximal: ProximalStep, record: Callable[[Witn
             advance("Solving the moment program", log(min(gap, 1)) / log(TARGET_GAP))
             price = stiffness * squares[0] * (target_mass - mass)
             repairs.append((relative_gap(mass, witness.mass), relative_gap(price, dual_norm)))
-            if len(repairs) >= 4 + count // 200:
+            if not any(repairs[-1]):  # Both sides are feasible with room to spare, so neither lags.
+                early.add(count + 1)
+            elif len(repairs) >= 4 + count // 600:
                 change = _repair_ratio(repairs[-3:])
 
-        if not 1 / 1.6 < change < 1.6 and 1e-7 < stiffness * change / first_stiffness < 1e5:
+        if not 1 / 1.6 < change < 1.6 and 1e-12 < stiffness * change / first_stiffness < 1e5:
             stiffness *= change
             point = positive - negative / change
             anderson.forget()
@@ -96,24 +102,3 @@ def _repair_ratio(repairs: list[tuple[float, float]]) -> float:
     """The factor on the stiffness that makes the repairs of the two sides cost about the same."""
     primal, dual = np.exp(np.log(np.array(repairs) + 1e-12).mean(axis=0))
     return float(np.clip(np.sqrt(primal / dual), 0.2, 5))
-
-
-def _project(point: Floats, blocks: list[Block], ranks: list[int]) -> tuple[Floats, list[int]]:
-    """The nearest positive blocks, packed, and their ranks. `ranks` are those of the last call."""
-
-    def project(index: int) -> tuple[Floats, int]:
-        values, vectors = _eigenpairs(blocks[index].unpack(point), ranks[index])
-        root = vectors[:, values > 0] * np.sqrt(values[values > 0])
-        return blocks[index].pack(root @ root.T), root.shape[1]
-
-    indices = range(len(blocks))
-    parts = parallel_map(project, indices) if blocks[0].size > 64 else list(map(project, indices))
-    return np.concatenate([packed for packed, _ in parts]), [rank for _, rank in parts]
-
-
-def _eigenpairs(lower: Floats, rank: int) -> tuple[Floats, Floats]:
-    """Eigenpairs that include the positive ones, of which there are about `rank`."""
-    if 6 * rank + 40 < len(lower):
-        with suppress(linalg.LinAlgError):  # Inverse iteration can fail in a tight cluster.
-            return linalg.eigh(lower, subset_by_value=(0, np.inf), driver="evx", check_finite=False)
-    return np.linalg.eigh(lower)
