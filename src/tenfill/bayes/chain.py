@@ -12,7 +12,6 @@ import numpy as np
 from scipy.special import gammaln
 
 from tenfill.arrays import Floats, Ints
-from tenfill.bayes.knobs import K
 from tenfill.bayes.priors import Line, RowPrior, draw_prior
 from tenfill.cp.factors import Factors
 from tenfill.cp.rows import label_errors, solve_rows

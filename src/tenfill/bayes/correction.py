@@ -85,23 +85,6 @@ def _label_sums(part: Observations, posterior: Posterior) -> Floats:
         [np.bincount(rows, np.tile(terms, copies), size) for terms in (noise * part.values, noise, mass)]
     )
 
-    """`amounts` of each of the `features`. The first n_modes are by label, and the rest by fibre."""
-
-    residuals: Residuals
-    amounts: Floats
-
-    @cached_property
-    def _indices(self) -> dict[int, FibreIndex]:
-        """Each mode's index, built on first use and shared by the cells of later calls."""
-        return {}
-
-    def features(self, posterior: Posterior, coords: Ints, places: Sequence[Floats | None]) -> Floats:
-        """Means of the residuals around each cell, in standard deviations of its noise: (features, n).
-
-        `posterior` and `places` may have further labels, at the end of each mode.
-        """
-        raise NotImplementedError
-
 
 class Surroundings:
     """Residuals, ready to be looked up around any cell of `schema`."""

@@ -10,7 +10,6 @@ import numpy as np
 from tenfill.arrays import Floats
 from tenfill.bayes.chain import Chain, Target
 from tenfill.bayes.correction import Surroundings, choose_amounts, scored, summarise, tamed
-from tenfill.bayes.knobs import K
 from tenfill.bayes.model import BayesModel, label_mass
 from tenfill.bayes.posterior import WIDTH_STEP, Posterior
 from tenfill.bayes.priors import Line
@@ -30,7 +29,7 @@ from tenfill.quality.report import Outlier, Trial
 from tenfill.runtime.progress import advance
 from tenfill.runtime.stages import Stages
 
-_FEW_ROWS = 10_000
+_FEW_ROWS, _MANY_ROWS = 10_000, 1_000_000
 _OUTLIER_SCORE = 10.0
 _MAX_OUTLIERS = 1000
 
@@ -55,11 +54,12 @@ def fit_bayes(data: Dataset, holdout: Holdout, seed: int, budget: float, stages:
         return Target(Layout.of(images), lines, schema.symmetry)
 
     advance("Sorting", 0.0)
-    splits = list(holdout.splits(data, K["folds"] if data.size <= _FEW_ROWS else 1))
+    splits = list(holdout.splits(data, 2 if data.size <= _FEW_ROWS else 1))
     trains = [train.transform(units.standardise) for train, _ in splits or [(data, None)]]
     held = [units.standardise(rows) for _, rows in splits]
     runner = Runner([target(train) for train in trains], stages, began + 0.5 * budget)
-    count = len(trains) * _chains_per_fold(data.size)
+    # Chains settle in different optima, so their average beats any one, unless rows abound.
+    count = len(trains) * (2 if data.size <= _MANY_ROWS else 1)
     chains = stages.run(Leg, partial(_begin, runner.targets[0], count, units, seed)).chains
     trials, amounts, converged = [], np.zeros(0), True
     if not splits:
@@ -78,18 +78,13 @@ def fit_bayes(data: Dataset, holdout: Holdout, seed: int, budget: float, stages:
 
     everything = data.transform(units.standardise)
     runner = Runner([target(everything)], stages, began + 0.85 * budget)
-    posterior = sample_posterior(runner, chains, 6 if splits else 50)
+    posterior = sample_posterior(runner, chains, 6 if splits else 50, 64 if data.size <= _MANY_ROWS else 40)
     del runner
     scores = everything.transform(scored, posterior)
     residuals = summarise(scores, posterior, len(amounts) > len(data.shape))
     mass = everything.sum(label_mass, schema.symmetry)
     model = BayesModel(units, chains[0].tails, posterior, residuals, amounts, mass)
     return BayesFit(model, trials, converged, _outliers(scores, model, schema))
-
-
-def _chains_per_fold(rows: int) -> int:
-    """Chains settle in different optima, so their average beats any one, unless rows abound."""
-    return K["chains"] if rows <= _FEW_ROWS else K["mid"] if rows <= 50_000 else 2 if rows <= 1_000_000 else 1
 
 
 def _clipped(part: Observations, limit: float) -> Observations:

@@ -50,19 +50,15 @@ class Predictor:
     """A model with the look-up tables that it needs, which are quicker to build than to store."""
 
     def __init__(self, model: BayesModel, schema: Schema) -> None:
+        counts = (0, len(schema.modes), feature_count(schema) if len(model.residuals.scores) else 0)
+        if model.posterior.shape != schema.shape or len(model.amounts) not in counts:
+            raise InputError("The model does not match the labels.")
         self.model, self.schema = model, schema
 
     @cached_property
     def surroundings(self) -> Surroundings:
         """The residuals, indexed on first use."""
         return Surroundings(self.model.residuals, self.schema)
-
-    def check(self) -> None:
-        """Refuse a model that belongs to other labels."""
-        model, modes = self.model, len(self.schema.modes)
-        counts = (0, modes, feature_count(self.schema) if len(model.residuals.scores) else 0)
-        if model.posterior.shape != self.schema.shape or len(model.amounts) not in counts:
-            raise InputError("The model does not match the labels.")
 
     def correction(self, cells: Cells, noise: Floats) -> Floats:
         """What is added to the posterior mean at cells with this noise, in standardised units."""

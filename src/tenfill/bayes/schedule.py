@@ -13,7 +13,6 @@ import numpy as np
 
 from tenfill.arrays import Floats
 from tenfill.bayes.chain import Chain, Target
-from tenfill.bayes.knobs import K
 from tenfill.bayes.posterior import Block, Posterior
 from tenfill.data.observations import Observations
 from tenfill.runtime.progress import advance
@@ -26,7 +25,7 @@ LIGHT_TAILS, HEAVY_TAILS = 1 / 50, 1 / 4
 _WIDTHS = {32: 0.0, 64: 0.02, 128: 0.08}
 _WORTHWHILE = 0.005  # The share of the error that a wider or a further leg has to save.
 _MAX_LEGS = 25  # Of burn-in at the final width.
-_KEPT_BYTES = 128e6
+_MAX_BLOCKS, _KEPT_BYTES = 32, 64e6  # A posterior keeps fewer blocks of large tables, down to 8.
 
 
 @dataclass(frozen=True)
@@ -127,8 +126,6 @@ class Tuner:
             advance("Choosing the rank", done / len(_WIDTHS))
             wider = self._advance([chain.widened(width) for chain in best.leg.chains], 10)
             gain = wider.gain_over(best)
-            if K["log"]:
-                print("   widen", width, round(gain, 4))
             # With few held-out rows a small gain may not show; then the wider model is the safer one, and cheap.
             if gain > _WORTHWHILE - 25 / len(best.errors):
                 best = wider
@@ -137,17 +134,13 @@ class Tuner:
                 break
             advance("Settling", done / _MAX_LEGS)
             before, best = best, self._advance(best.leg.chains, 0)
-            if K["log"]:
-                print("   settle", round(best.gain_over(before), 4))
-            if best.gain_over(before) < K["settle"]:
+            if best.gain_over(before) < 2 * _WORTHWHILE:
                 blocks = [old[2:] + new for old, new in zip(before.leg.blocks, best.leg.blocks, strict=True)]
                 return Leg(best.leg.chains, blocks), not self.runner.late
         return best.leg, False
 
     def _advance(self, chains: Sequence[Chain], burn_in: int) -> _Scored:
-        leg = self.runner.run(
-            self.runner.run(chains, [burn_in]).chains if burn_in else chains, [K["leg"] // 4] * 4
-        )
+        leg = self.runner.run(self.runner.run(chains, [burn_in]).chains if burn_in else chains, [5] * 4)
         pairs = zip(self.held, self.runner.posteriors(leg), strict=False)
         return _Scored(
             leg, np.concatenate([held.values - posterior.means(held.coords) for held, posterior in pairs])
@@ -170,16 +163,14 @@ class Tuner:
         excess = (heavy.errors - heavy.errors.mean()) ** 2 - (light.errors - light.errors.mean()) ** 2
         chance = excess.std() / np.sqrt(len(excess))
         closer = np.median(np.abs(heavy.errors)) < 0.8 * np.median(sizes)
-        if K["log"]:
-            print("   tails", np.median(np.abs(heavy.errors)) / np.median(sizes), excess.mean() / chance)
         return heavy if excess.mean() < (chance if closer else -2 * chance) else light
 
 
-def sample_posterior(runner: Runner, chains: Sequence[Chain], burn_in: int) -> Posterior:
-    """Let the chains take in the runner's rows for `burn_in` sweeps, then keep as many blocks as memory allows."""
-    kept = int(np.clip(_KEPT_BYTES / (2 * chains[0].factors.table.nbytes), 8, K["blocks"]))
+def sample_posterior(runner: Runner, chains: Sequence[Chain], burn_in: int, sweeps: int) -> Posterior:
+    """Let the chains take in the runner's rows for `burn_in` sweeps, then keep about `sweeps` more."""
+    kept = int(np.clip(_KEPT_BYTES / (2 * chains[0].factors.table.nbytes), 8, _MAX_BLOCKS))
     rounds = -(-kept // (2 * len(chains)))
-    span = max(3, round(K["total"] / 2 / rounds))
+    span = max(3, round(sweeps / 2 / rounds))
     leg = runner.run(chains, [burn_in])
     blocks: list[Block] = []
     for done in range(rounds):

@@ -84,19 +84,11 @@ class Completer(BaseCompleter):
         rank = fit.model.posterior.rank(fit.model.mass)
         self.report_, self.calibration_ = assess(data, holdout, trials, rank=rank, converged=fit.converged)
         self.report_.outliers.extend(fit.outliers)
-
-    @property
-    def _predictor(self) -> Predictor:
-        cached: Predictor | None = vars(self).get("_cached_predictor")
-        if cached is None or cached.model is not self.model_:
-            cached = self._cached_predictor = Predictor(self.model_, self.schema_)
-        return cached
+        self._check_state()
 
     def _check_state(self) -> None:
-        self._predictor.check()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_cached_predictor"}
+        """Whenever the model has changed: after a fit, an update or loading."""
+        self._predictor = Predictor(self.model_, self.schema_)
 
     def _limits(self) -> tuple[float, float]:
         return self.bounds_
@@ -125,6 +117,7 @@ class Completer(BaseCompleter):
             rows = Observations(coords, values, schema.shape, weights)
             model = updated(self.model_, self.schema_, cells, rows, seed_of(self.random_state))
         self.schema_, self.model_ = schema, model
+        self._check_state()
         if values.min() < self.bounds_[0]:
             self.bounds_ = _read_bounds(self.bounds, values.min())
         if self._observed is not None:
