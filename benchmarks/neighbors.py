@@ -22,7 +22,7 @@ from tenfill.arrays import Floats
 
 Row = Sequence[object]
 
-MODELS = [("A", 300, 0.45), ("A", 1000, 0.35), ("A", 3000, 0.25), ("B", 500, 0.45), ("B", 1000, 0.45)]
+MODELS = [("A", 300, 0.45), ("A", 1000, 0.35), ("A", 3000, 0.25), ("B", 500, 0.45), ("A", 150, 0.8)]
 SIZES, EXCESS = (125, 250, 500, 1000, 2000, 4000), 0.25
 SIZE, EXCESSES = 1000, (-0.2, -0.1, 0.0, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
 METHODS = ("All walks", "Tree", "Flattened matrix")

@@ -266,6 +266,10 @@ class Scattered(LocalParts, Dataset):
     def transform(self, function, *args):
         return Scattered(self.map(function, *args))
 
+    def transform_numbered(self, function, *args):
+        firsts = np.cumsum([0, *map(len, self.parts[:-1])])
+        return Scattered([function(*pair, *args) for pair in zip(self.parts, firsts, strict=True)])
+
     def regroup(self, route, groups, build):
         return LocalDataset(Observations.join(self.parts)).regroup(route, groups, build)
 

@@ -20,8 +20,8 @@ from tenfill.quality.report import Trial
 from tenfill.runtime.progress import advance
 
 _DIMENSIONS = (0, 1, 2, 3, 4, 6, 9, MAX_DIMENSION)
-# Points to try. On small data each costs a millisecond or two.
-_LARGE_ROWS, _LARGE_BUDGET, _SMALL_BUDGET = 50_000, 48, 120
+# Trying a point reads every coordinate of the data. The search reads about this many in all.
+_SEARCH_WORK, _FEWEST_POINTS, _MOST_POINTS = 1e7, 28, 120
 _STARTING_ROWS = (8, 128)
 _TREE_ROWS = (MAX_EXPECTED_ROWS, 128, 32, 8)
 _FEW_EMPTY_TREES = 0.05
@@ -64,7 +64,7 @@ def fit_walks(
         return sum(fold.error(grid.neighborhoods(places, point), fold.train) for fold, places in tried)
 
     advance("Choosing neighbourhoods", 0.0)
-    budget = _LARGE_BUDGET if data.size > _LARGE_ROWS else _SMALL_BUDGET
+    budget = int(np.clip(_SEARCH_WORK / data.size / len(data.shape), _FEWEST_POINTS, _MOST_POINTS))
     best = descend(error, grid.starts(tried[0][1] if tried else final), grid.sizes, grid.moves(), budget)
     best = min(best, grid.widest, key=error)
     trials = [fold.trial(grid.neighborhoods(places, best), fold.train) for fold, places in tried]

@@ -15,7 +15,7 @@ from tenfill.quality.report import Trial
 
 # Averaging more rows than this could lower the error by a thousandth at most, and is slow.
 MAX_EXPECTED_ROWS = 500
-_SEARCH_ROWS = 6000
+_SEARCH_ROWS = 10_000
 _REPORT_ROWS = 20_000
 _ENOUGH_HELD_ROWS = 4000
 _MAX_FOLDS = 5
