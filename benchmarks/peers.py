@@ -130,7 +130,7 @@ def splatt_run(
         factors = [np.zeros((size, rank)) for size in case.shape]
         for mode, factor in enumerate(factors):
             factor[labels[mode]] = np.loadtxt(Path(folder, f"mode{mode + 1}.mat"), ndmin=2)
-    clock = [float(seconds) for seconds in re.findall(r"time:\s*([\d.]+)s", run.stdout)]
+    clock = [float(seconds) for seconds in re.findall(r"epoch:.*time:\s*([\d.]+)s", run.stdout)]
     return Factors.of(factors).values(case.test_coords), clock
 
 

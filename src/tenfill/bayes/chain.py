@@ -113,9 +113,8 @@ class Chain:
     def _draw_rows(self, target: Target, mode: int, rng: np.random.Generator) -> None:
         rows, line = self.factors[mode], target.lines[mode]
         free = free_columns(mode, len(self.priors), self.factors.rank)
-        if (self.sweeps - self.widened_at) % K[
-            "every"
-        ] == 0:  # On small data a prior costs more than its rows.
+        # Every other sweep is enough, and on small data a prior costs more than its rows.
+        if (self.sweeps - self.widened_at) % 2 == 0:
             self.priors[mode] = draw_prior(self.priors[mode], rows.take(free, axis=1), line, rng)
         prior = self.priors[mode]
         for active in line.halves if line else [np.empty(0, bool)]:
