@@ -15,7 +15,7 @@ from tenfill.bayes.fibres import KERNELS, FibreIndex
 from tenfill.bayes.posterior import Posterior
 from tenfill.bayes.priors import Line
 from tenfill.cp.factors import table_rows
-from tenfill.data.dataset import Dataset, LocalDataset
+from tenfill.data.dataset import Dataset
 from tenfill.data.labels import Cells, Schema
 from tenfill.data.layout import table_offsets
 from tenfill.data.observations import Observations
@@ -61,13 +61,13 @@ def scored(part: Observations, posterior: Posterior) -> Observations:
 
 
 def summarise(scores: Dataset, posterior: Posterior, fibres: bool) -> Residuals:
-    """The residuals of `scored` rows, of which those beyond `GROSS` are ignored. Fibres need local rows."""
+    """The residuals of `scored` rows, of which those beyond `GROSS` are ignored. Fibres gather every row."""
     errors, noise, mass = scores.sum(_label_sums, posterior)
     skew = float(errors.sum() / max(noise.sum(), 1e-300))
     labels = ((errors - skew * noise) / (mass + _LABEL_PRIOR)).astype(np.float32)
-    if not (fibres and isinstance(scores, LocalDataset)):
+    if not fibres:
         return Residuals(skew, labels, np.empty((0, len(scores.shape)), np.int32), np.empty(0, np.float32))
-    rows = scores.observations
+    rows = scores.collect()
     return Residuals(skew, labels, rows.coords, tamed(rows.values * np.sqrt(np.minimum(rows.mass, 1)) - skew))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
-from tenfill.kernels.keys import hash_rows, runs
+from tenfill.kernels.keys import fibre_keys, runs
 from tenfill.runtime.jit import kernel
 
 _WINDOW = 12  # Neighbours on each side.
@@ -65,7 +65,7 @@ class FibreIndex:
 
 def _fibre_keys(coords: Ints, mode: int) -> Ints:
     """Hashes whose low bits are left free for the order within a fibre."""
-    return hash_rows(coords, (other for other in range(coords.shape[1]) if other != mode)) // _LOW * _LOW
+    return fibre_keys(coords, mode) // _LOW * _LOW
 
 
 @kernel

@@ -13,12 +13,12 @@ from tenfill.bayes.correction import Surroundings, choose_amounts, scored, summa
 from tenfill.bayes.model import BayesModel, label_mass
 from tenfill.bayes.posterior import WIDTH_STEP, Posterior
 from tenfill.bayes.priors import Line
-from tenfill.bayes.schedule import HEAVY_TAILS, LIGHT_TAILS, Leg, Runner, Tuner, sample_posterior
+from tenfill.bayes.schedule import HEAVY_TAILS, LIGHT_TAILS, Leg, Runner, Tuned, Tuner, sample_posterior
 from tenfill.bayes.units import Units
 from tenfill.cp.factors import Factors
 from tenfill.cp.residuals import subtract
 from tenfill.cp.start import graph_start
-from tenfill.data.dataset import Dataset
+from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset
 from tenfill.data.holdout import Holdout
 from tenfill.data.labels import Cells, Schema
 from tenfill.data.layout import Layout
@@ -32,6 +32,10 @@ from tenfill.runtime.stages import Stages
 _FEW_ROWS, _MANY_ROWS = 10_000, 1_000_000
 _OUTLIER_SCORE = 10.0
 _MAX_OUTLIERS = 1000
+_WITHOUT_FIBRES = (
+    "Estimates are not corrected by the residuals in their own fibres: that needs every row in one process, "
+    f"and at most {MAX_GATHERED_ROWS:,} are taken from a cluster. The held-out error is that of this model."
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ class BayesFit:
     trials: list[Trial]
     converged: bool
     outliers: list[Outlier]
+    warnings: list[str]
 
 
 def fit_bayes(data: Dataset, holdout: Holdout, seed: int, budget: float, stages: Stages) -> BayesFit:
@@ -65,10 +70,11 @@ def fit_bayes(data: Dataset, holdout: Holdout, seed: int, budget: float, stages:
     if not splits:
         chains = [replace(chain, tails=min(chain.tails, LIGHT_TAILS)) for chain in chains]
     else:
-        leg, converged = Tuner(runner, held).tune(chains)
+        leg = stages.run(Tuned, partial(Tuner(runner, held).tune, chains))
+        converged = leg.converged
         chains, posteriors = leg.chains, runner.posteriors(leg)
         del runner, leg
-        amounts, estimates, spreads = _try_out(posteriors, trains, held, holdout)
+        amounts, estimates, spreads = _try_out(posteriors, trains, held, holdout, data.is_gatherable)
         del posteriors
         trials = [
             Trial(train, rows, units.restore(estimate), units.scale * spread)
@@ -84,7 +90,8 @@ def fit_bayes(data: Dataset, holdout: Holdout, seed: int, budget: float, stages:
     residuals = summarise(scores, posterior, len(amounts) > len(data.shape))
     mass = everything.sum(label_mass, schema.symmetry)
     model = BayesModel(units, chains[0].tails, posterior, residuals, amounts, mass)
-    return BayesFit(model, trials, converged, _outliers(scores, model, schema))
+    warnings = [] if data.is_gatherable else [_WITHOUT_FIBRES]
+    return BayesFit(model, trials, converged, _outliers(scores, model, schema), warnings)
 
 
 def _clipped(part: Observations, limit: float) -> Observations:
@@ -114,13 +121,17 @@ def _begin(target: Target, count: int, units: Units, seed: int) -> Leg:
 
 
 def _try_out(
-    posteriors: Sequence[Posterior], trains: Sequence[Dataset], held: Sequence[Observations], holdout: Holdout
+    posteriors: Sequence[Posterior],
+    trains: Sequence[Dataset],
+    held: Sequence[Observations],
+    holdout: Holdout,
+    fibres: bool,
 ) -> tuple[Floats, list[Floats], list[Floats]]:
     """The correction's amounts, and each chain's corrected estimates and spreads on the rows that it has not seen."""
     schema = holdout.schema
     estimates, noises, spreads, features = [], [], [], []
     for posterior, train, rows in zip(posteriors, trains, held, strict=True):
-        residuals = summarise(train.transform(scored, posterior), posterior, fibres=True)
+        residuals = summarise(train.transform(scored, posterior), posterior, fibres)
         means, noise = posterior.means(rows.coords), posterior.noise_at(rows.coords)
         estimates.append(means + residuals.skew * noise)
         noises.append(noise)

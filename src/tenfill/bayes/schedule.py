@@ -37,6 +37,13 @@ class Leg:
 
 
 @dataclass(frozen=True)
+class Tuned(Leg):
+    """The last legs of the burn-in as one, and whether the chains had stopped improving."""
+
+    converged: bool
+
+
+@dataclass(frozen=True)
 class Runner:
     """Deals chains out to the `targets` in turn, and stops short at the `deadline` of `time.monotonic`."""
 
@@ -110,8 +117,8 @@ class Tuner:
     runner: Runner
     held: Sequence[Observations]
 
-    def tune(self, chains: Sequence[Chain]) -> tuple[Leg, bool]:
-        """The last legs as one, and whether the chains had stopped improving."""
+    def tune(self, chains: Sequence[Chain]) -> Tuned:
+        """Choose the tails and the width, then run the chains until they settle."""
         best, gain = self._with_best_tails(chains), 0.0
         data = self.runner.targets[0].layout.data
         for done, (width, needed) in enumerate(_WIDTHS.items()):
@@ -136,8 +143,8 @@ class Tuner:
             before, best = best, self._advance(best.leg.chains, 0)
             if best.gain_over(before) < 2 * _WORTHWHILE:
                 blocks = [old[2:] + new for old, new in zip(before.leg.blocks, best.leg.blocks, strict=True)]
-                return Leg(best.leg.chains, blocks), not self.runner.late
-        return best.leg, False
+                return Tuned(best.leg.chains, blocks, not self.runner.late)
+        return Tuned(best.leg.chains, best.leg.blocks, False)
 
     def _advance(self, chains: Sequence[Chain], burn_in: int) -> _Scored:
         leg = self.runner.run(self.runner.run(chains, [burn_in]).chains if burn_in else chains, [5] * 4)

@@ -53,7 +53,7 @@ def fit_cp(
     """
     train, held = split or (data, None)
     layouts = cache(partial(Layout.of, train))
-    progress = stages.run(Progress, lambda: _begin(layouts, held, settings))
+    progress = stages.run(Progress, lambda: _begin(layouts, held, settings, stages))
     predicted = None
     if held is not None:
         progress = _sweep(progress, layouts, settings, settings.max_iter * 3 // 4, stages)
@@ -63,17 +63,20 @@ def fit_cp(
     return _sweep(progress, layouts, settings, settings.max_iter, stages), predicted
 
 
-def _begin(layouts: Callable[[type], Layout], held: Observations | None, settings: Settings) -> Progress:
+def _begin(
+    layouts: Callable[[type], Layout], held: Observations | None, settings: Settings, stages: Stages
+) -> Progress:
     layout = layouts(settings.dtype or np.float32)
     rng, rank, alpha = np.random.default_rng(settings.seed), settings.rank, settings.alpha
     start = Factors.zeros(layout.shape, 0, layout.dtype)
     if settings.graph:
-        start = graph_start(layout, rank or MAX_CHOSEN_RANK, rng)
+        own = np.random.default_rng([settings.seed, 1])
+        start = stages.run(Factors, partial(graph_start, layout, rank or MAX_CHOSEN_RANK, own))
     if held is not None and (rank is None or alpha is None):
-        search = Search(layout, held, settings.nonneg, rng)
+        search = Search(layout, held, settings.nonneg, rng, stages)
         best = search.best(start, rank, alpha)
         if best.error < _NEARLY_EXACT and settings.dtype is None:
-            search = Search(layouts(np.float64), held, settings.nonneg, rng)
+            search = Search(layouts(np.float64), held, settings.nonneg, rng, stages)
             precise = Factors.of(alive(best.factors).matrices)
             best = search.best(precise, rank or precise.rank, alpha)
         kept = alive(best.factors)
@@ -91,7 +94,8 @@ def _sweep(
 ) -> Progress:
     """Sweep until the descent settles or has had `last` sweeps."""
 
-    def stage() -> Progress:
+    def stage(progress: Progress) -> Progress:
+        progress.descent.factors = progress.descent.factors.copy()  # From a file, it is off its cache line.
         for _ in range(min(_STAGE_SWEEPS, last - progress.sweeps)):
             exact = (
                 progress.descent.squared_error < _NEARLY_EXACT**2 * layouts(progress.descent.dtype).data.size
@@ -105,6 +109,4 @@ def _sweep(
                 break
         return progress
 
-    while progress.sweeps < last and not progress.descent.settled:
-        progress = stages.run(Progress, stage)
-    return progress
+    return stages.repeat(progress, stage, lambda state: state.sweeps >= last or state.descent.settled)

@@ -11,9 +11,13 @@ from tenfill.data.layout import Layout
 from tenfill.data.observations import Observations
 from tenfill.quality.calibration import root_mean_square
 from tenfill.runtime.progress import advance
+from tenfill.runtime.stages import Stages
 
 MAX_CHOSEN_RANK = 64
-_SWEEPS = 15  # For each setting; it starts from the fit of the one before.
+_SWEEPS = 25  # For each setting; it starts from the fit of the one before.
+_RUNG = 2.5
+_TOP = 5.0  # A ladder starts from at least this many times the squared error.
+_WEAKEST = 0.3  # Times the squared error. Below it, further rungs gain only from their further sweeps.
 _GAIN = 0.003  # The share of the held-out error that a setting has to save.
 
 
@@ -34,6 +38,7 @@ class Search:
     held: Observations
     nonneg: bool
     rng: np.random.Generator
+    stages: Stages
 
     def best(self, start: Factors, rank: int | None, alpha: float | None) -> Candidate:
         """The best fit from `start`, keeping whichever of `rank` and `alpha` is given."""
@@ -48,29 +53,55 @@ class Search:
             if latest.error < (1 - _GAIN) * best.error:
                 best, misses = latest, 0
             else:
-                misses += 1 if latest.error < (1 + 3 * _GAIN) * best.error else 2
-        return best
+                misses += 1
+        return best if alpha is not None else self._confirmed(best)
 
-    def _ladder(self, start: Candidate, rank: int, alpha: float | None) -> Candidate:
-        """The best ridge at this rank, looking up from the start's and then down."""
-        best = self._fit(start, rank, start.alpha if alpha is None else alpha)
-        if alpha is not None:
-            return best
-        for factor in (3.0, 1 / 3):
-            first = best
-            while 1e-16 < best.alpha * factor < self.layout.data.size:
-                trial = self._fit(best, rank, best.alpha * factor)
-                if not trial.error < (1 - _GAIN / 3) * best.error:
-                    break
-                best = trial
-            if best.alpha > 3 * first.alpha:
+    def _confirmed(self, found: Candidate) -> Candidate:
+        """The ridge to converge under. Short fits can hide that a weak one goes on to overfit."""
+        best = self._fit(found, None, found.alpha, 4 * _SWEEPS)
+        while best.alpha < self.layout.data.size:
+            stronger = self._fit(found, None, best.alpha * _RUNG, 4 * _SWEEPS)
+            if stronger.error > (1 + _GAIN) * best.error or best.error < (1 - _GAIN) * found.error:
+                break
+            best = stronger
+            if best.error < (1 + 3 * _GAIN) * found.error:
                 break
         return best
 
-    def _fit(self, start: Candidate, rank: int, alpha: float) -> Candidate:
-        factors = filled(alive(start.factors), rank, 0.3 * start.error, self.nonneg, self.rng)
-        Descent(factors, alpha, self.nonneg).run(self.layout, _SWEEPS, 1e-4)
-        return Candidate(factors, alpha, self._error(factors))
+    def _ladder(self, start: Candidate, rank: int, alpha: float | None) -> Candidate:
+        """The best ridge at this rank.
+
+        The ladder is only ever descended, since a stronger ridge does not undo what a weak one has
+        overfitted. If its top rung is the best, it is begun again from higher up.
+        """
+        if alpha is not None:
+            return self._fit(start, rank, alpha)
+        top = best = self._fit(start, rank, max(start.alpha * _RUNG, _TOP * start.error**2))
+        latest, misses = top, 0
+        while misses < 2 and latest.alpha > _WEAKEST * latest.error**2 + 1e-16:
+            latest = self._fit(latest, rank, latest.alpha / _RUNG)
+            if latest.error < (1 - _GAIN / 3) * best.error:
+                best, misses = latest, 0
+            else:
+                misses += 1 if latest.error < (1 + 3 * _GAIN) * best.error else 2
+        while best is top and top.alpha < self.layout.data.size:
+            top = self._fit(start, rank, top.alpha * _RUNG)
+            best = top if top.error < (1 - _GAIN / 3) * best.error else best
+        return best
+
+    def _fit(self, start: Candidate, rank: int | None, alpha: float, sweeps: int = _SWEEPS) -> Candidate:
+        """A fit from `start`; with a `rank`, dead and missing components are drawn anew."""
+        factors = (
+            start.factors.copy()
+            if rank is None
+            else filled(alive(start.factors), rank, 0.3 * start.error, self.nonneg, self.rng)
+        )
+
+        def stage() -> Candidate:
+            Descent(factors, alpha, self.nonneg).run(self.layout, sweeps, 1e-4)
+            return Candidate(factors, alpha, self._error(factors))
+
+        return self.stages.run(Candidate, stage)
 
     def _error(self, factors: Factors) -> float:
         return root_mean_square(self.held.values - factors.values(self.held.coords), self.held.weights)

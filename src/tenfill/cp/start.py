@@ -44,7 +44,13 @@ def graph_start(layout: Layout, rank: int, rng: np.random.Generator) -> Factors:
     effort = _Effort(16, 3, 3, 1) if easy else _Effort(48, 16, 8, 4)
     max_rows = int(layout.data.size * min(1, np.sqrt(_AMPLE_WEDGES / wedges))) + 10_000
     model = Factors.zeros(layout.shape, 0, layout.dtype)
-    for done in range(effort.rounds):
+    moments = layout.data.moments
+    if abs(moments.mean) > moments.deviation / 2:
+        # The first term is then nearly constant. A search on few rows would give its labels mixed signs.
+        model = Factors.of([np.ones((size, 1)) for size in layout.shape], layout.dtype)
+        model[0][:] = moments.mean
+        _polish(layout, model)
+    for done in range(effort.rounds if model.rank < rank else 0):
         advance("Starting", done / effort.rounds)
         found = _search(subtract(layout, model), effort, max_rows, rng)
         if not found.rank:

@@ -17,6 +17,7 @@ from tenfill.kernels.keys import hash_rows, runs, uniform
 PATTERNS = ("auto", "rows", "cells", "runs", "fibres", "labels", "latest")
 MAX_HELD_ROWS = 100_000
 _SAMPLE_ROWS = 50_000
+_MAX_LISTED_FIBRES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,9 @@ class Holdout:
     of `mode`; or the "latest" labels of `mode`. Folds follow from a hash of the coordinates, so
     each part of a dataset finds its own. `ranks` gives each label of `mode` its place in the
     order (for "runs"), or the share of the observations that come after it (for "latest").
+
+    Data that lack whole fibres may be asked for single cells too. So besides its fibres, a fold
+    can hold `scattered` times as many cells, to learn how much better those are predicted.
     """
 
     by: str
@@ -37,6 +41,7 @@ class Holdout:
     mode: int = 0
     run: int = 1
     ranks: Floats | None = None
+    scattered: float = 0.0
 
     def __str__(self) -> str:
         name = repr(self.schema.names[self.mode])
@@ -47,10 +52,15 @@ class Holdout:
             "latest": f"the latest labels of {name}",
         }.get(self.by, f"random {self.by}")
 
-    def draws(self, coords: Ints) -> Floats:
-        """A number in [0, 1) for each row; fold k holds those from k * share to (k + 1) * share."""
+    def draws(self, coords: Ints, first: int = 0) -> Floats:
+        """A number in [0, 1) for each row; fold k holds those from k * share to (k + 1) * share.
+
+        `first` counts the rows that come before these.
+        """
+        if self.scattered:
+            return np.minimum(*self._both_draws(coords))
         if self.by == "rows":
-            return row_draws(coords, self.seed)
+            return row_draws(coords, self.seed, first)
         coords = self.schema.symmetry.canonical(coords)
         modes = list(range(coords.shape[1]))
         if self.by == "fibres":
@@ -65,23 +75,31 @@ class Holdout:
             coords[:, self.mode] = ranks // self.run
         return uniform(hash_rows(coords, modes, self.seed))
 
-    def held(self, coords: Ints, fold: int = 0) -> Bools:
+    def is_scattered(self, coords: Ints) -> Bools:
+        """Which held-out rows are there as single cells, beside the pattern."""
+        return np.greater(*self._both_draws(coords)) if self.scattered else np.zeros(len(coords), bool)
+
+    def _both_draws(self, coords: Ints) -> tuple[Floats, Floats]:
+        pattern = replace(self, scattered=0.0)
+        return pattern.draws(coords), replace(pattern, by="cells").draws(coords) / self.scattered
+
+    def held(self, coords: Ints, fold: int = 0, first: int = 0) -> Bools:
         """Which rows a fold holds out."""
-        return self.draws(coords) // self.share == fold
+        return self.draws(coords, first) // self.share == fold
 
     def splits(self, data: Dataset, folds: int = 1) -> Iterator[tuple[Dataset, Observations]]:
         """Up to `folds` pairs of training data and held-out rows, neither of them empty."""
         for fold in range(int(np.ceil(1 / self.share))):
-            held = data.gather(_select, self, fold, True)
+            held = data.transform_numbered(_select, self, fold, True).collect()
             if 0 < len(held) < data.size:
-                yield data.transform(_select, self, fold, False), held
+                yield data.transform_numbered(_select, self, fold, False), held
                 folds -= 1
             if not folds:
                 return
 
 
-def _select(part: Observations, holdout: Holdout, fold: int, held: bool) -> Observations:
-    return part.take(holdout.held(part.coords, fold) == held)
+def _select(part: Observations, first: int, holdout: Holdout, fold: int, held: bool) -> Observations:
+    return part.take(holdout.held(part.coords, fold, first) == held)
 
 
 def choose_holdout(
@@ -145,7 +163,9 @@ def _copy_pattern(data: Dataset, holdout: Holdout) -> Holdout:
         fill, fibres = _fibre_fill(data, mode)
         empty = 1 - fibres * images * data.shape[mode] / prod(data.shape)
         if fill > 0.6 and empty > max(0.5 * (1 - density), 3 * (1 - fill) ** data.shape[mode], 0.01):
-            return replace(holdout, by="fibres", mode=mode)
+            return replace(
+                holdout, by="fibres", mode=mode, scattered=0.4 if fibres < _MAX_LISTED_FIBRES else 0.0
+            )
     for mode in plain:
         if schema.positions[mode] is not None and 0.2 < density < 1:
             ranks = _ranks(schema, mode)

@@ -75,7 +75,8 @@ class Symmetry:
 
 
 def with_images(part: Observations, symmetry: Symmetry) -> Observations:
-    """Each observation once for each swap."""
+    """Each observation once for each swap. Its images stay together, wherever the parts are cut."""
     copies = len(symmetry.swaps)
-    weights = None if part.weights is None else np.tile(part.weights, copies)
-    return Observations(symmetry.images(part.coords), np.tile(part.values, copies), part.shape, weights)
+    weights = None if part.weights is None else np.repeat(part.weights, copies)
+    coords = part.coords.take(symmetry.swaps, axis=1).reshape(-1, len(part.shape))
+    return Observations(coords, np.repeat(part.values, copies), part.shape, weights)

@@ -18,7 +18,6 @@ from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.inputs import read_modes, read_targets
 from tenfill.estimators.settings import real_number, seed_of, whole_number
 from tenfill.quality.report import assess
-from tenfill.runtime.stages import Stages
 from tenfill.runtime.threads import using_threads
 
 
@@ -42,6 +41,9 @@ class Completer(BaseCompleter):
     holdout : "auto", "rows", "cells", "runs", "fibres", "labels", "latest" or (pattern, mode)
         How rows are held out for the report and the intervals; "auto" copies the pattern of the
         holes. The final model has seen every row.
+    checkpoint : path, optional
+        A folder in which the fit keeps its progress. If it is cut short, the same fit run again
+        goes on from there, and ends where an unbroken one does.
     random_state, n_jobs
         The seed, and the threads (None for every usable core), which do not change the result.
 
@@ -63,6 +65,7 @@ class Completer(BaseCompleter):
         bounds: Any = "auto",
         time_budget: float | None = None,
         holdout: Any = "auto",
+        checkpoint: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -71,6 +74,7 @@ class Completer(BaseCompleter):
         self.bounds = bounds
         self.time_budget = time_budget
         self.holdout = holdout
+        self.checkpoint = checkpoint
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -78,11 +82,14 @@ class Completer(BaseCompleter):
         self.bounds_ = _read_bounds(self.bounds, data.moments.least)
         budget = np.inf if self.time_budget is None else real_number("time_budget", self.time_budget)
         holdout = self._holdout(data, seed)
-        fit = fit_bayes(data, holdout, seed, budget, Stages())
+        with self._stages(data, seed) as stages:
+            fit = fit_bayes(data, holdout, seed, budget, stages)
         self.model_ = fit.model
         trials = [replace(trial, predicted=np.clip(trial.predicted, *self.bounds_)) for trial in fit.trials]
         rank = fit.model.posterior.rank(fit.model.mass)
-        self.report_, self.calibration_ = assess(data, holdout, trials, rank=rank, converged=fit.converged)
+        self.report_, self.calibration_ = assess(
+            data, holdout, trials, rank=rank, converged=fit.converged, warnings=fit.warnings
+        )
         self.report_.outliers.extend(fit.outliers)
         self._check_state()
 
@@ -135,6 +142,7 @@ class Completer(BaseCompleter):
         with using_threads(self.n_jobs):
             cells = self._cells(X)
             estimates, spread, scores = self._predictor.joint_scores(cells, count, rng)
+        spread = self.calibration_.narrowed(cells.coords, spread)
         return np.clip(estimates + spread * self.calibration_.errors(estimates, scores), *self.bounds_)
 
 

@@ -43,6 +43,8 @@ class CPCompleter(BaseCompleter):
         As for `Completer`. It serves to hold out runs and to interpolate unseen labels.
     holdout : str, (str, mode) or None
         As for `Completer`. None holds nothing out, and needs both `rank` and `alpha`.
+    checkpoint : path, optional
+        As for `Completer`.
     random_state, n_jobs
         The seed, and the threads (None for every usable core), which do not change the result.
 
@@ -71,6 +73,7 @@ class CPCompleter(BaseCompleter):
         tol: float = 1e-4,
         ordered: Any = None,
         holdout: Any = "auto",
+        checkpoint: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -83,6 +86,7 @@ class CPCompleter(BaseCompleter):
         self.tol = tol
         self.ordered = ordered
         self.holdout = holdout
+        self.checkpoint = checkpoint
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -102,6 +106,10 @@ class CPCompleter(BaseCompleter):
         return Settings(rank, alpha, bool(self.nonneg), dtype, graph, sweeps, tol, seed)
 
     def _fit(self, data: Dataset, seed: int) -> None:
+        with self._stages(data, seed) as stages:
+            self._fit_in(stages, data, seed)
+
+    def _fit_in(self, stages: Stages, data: Dataset, seed: int) -> None:
         settings = self._settings(seed)
         scale = float(np.hypot(data.moments.mean, data.moments.deviation)) or 1.0
         holdout = self._holdout(data, seed)
@@ -111,7 +119,7 @@ class CPCompleter(BaseCompleter):
             for train, held in splits
         ]
         fit, predicted = fit_cp(
-            data.transform(Observations.rescaled, 0, scale), scaled[0] if scaled else None, settings, Stages()
+            data.transform(Observations.rescaled, 0, scale), scaled[0] if scaled else None, settings, stages
         )
 
         factors, norms = fit.descent.factors, fit.descent.factors.norms

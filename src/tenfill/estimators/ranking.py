@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from tenfill.arrays import Array, Floats, Ints
 from tenfill.data.labels import Cells, Mode, Schema
-from tenfill.kernels.keys import hash_rows
+from tenfill.kernels.keys import fibre_keys
 from tenfill.runtime.threads import chunks, parallel_map
 
 _BATCH_CELLS = 1 << 19
@@ -24,14 +24,14 @@ def best_labels(
     skipped: Sequence[Ints],
 ) -> tuple[Array, Floats]:
     """The `k` labels along `mode` through each context that `estimate` rates highest, bar the `skipped` cells."""
-    size, others = schema.shape[mode], [other for other in range(len(schema.modes)) if other != mode]
+    size = schema.shape[mode]
     k = min(k, size)
     keys, first, context = np.unique(
-        hash_rows(contexts.coords, others), return_index=True, return_inverse=True
+        fibre_keys(contexts.coords, mode), return_index=True, return_inverse=True
     )
     barred = csr_array((len(keys), size), dtype=bool)
     for coords in map(schema.symmetry.images, skipped if len(keys) else []):
-        wanted = hash_rows(coords, others)
+        wanted = fibre_keys(coords, mode)
         found = np.searchsorted(keys, wanted)
         match = (keys.take(found, mode="clip") == wanted) & (coords[:, mode] >= 0)
         barred += csr_array((match[match], (found[match], coords[match, mode])), barred.shape)

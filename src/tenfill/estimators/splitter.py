@@ -1,7 +1,7 @@
 """The estimators' own way of holding data out, as a scikit-learn splitter."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -58,9 +58,8 @@ class HoldoutSplit:
         schema = Schema.of(columns, self.mode if in_order else self.ordered, self.symmetric)
         coords = schema.encode(columns).coords
         data = LocalDataset(Observations(coords, np.zeros(len(coords)), schema.shape))
-        draws = choose_holdout(data, schema, seed_of(self.random_state), (self.by, self.mode), share).draws(
-            coords
-        )
+        holdout = choose_holdout(data, schema, seed_of(self.random_state), (self.by, self.mode), share)
+        draws = replace(holdout, scattered=0.0).draws(coords)
         # Cutting at quantiles leaves no fold empty, even where the units are few.
         units, unit = np.unique(draws, return_inverse=True)
         folds = (draws if self.by == "latest" else (unit + 0.5) / len(units)) // share

@@ -16,7 +16,7 @@ from tenfill.arrays import Floats, Ints
 from tenfill.data.dataset import Dataset, Parts, pick
 from tenfill.data.observations import Observations
 from tenfill.graph.eigen import Spectrum, leading_eigenvectors
-from tenfill.kernels.keys import hash_rows, runs
+from tenfill.kernels.keys import fibre_keys, runs
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class WedgeGraph:
         if max_rows is not None and data.size > 2 * max_rows:
             data = data.transform(pick, max_rows / data.size, others)
         groups = max(1, data.size // max(4 * data.group_size, 16 * data.shape[mode]))
-        parts = data.regroup(partial(_route, others, groups), groups, partial(_unfold, mode, others))
+        parts = data.regroup(partial(_route, mode, groups), groups, partial(_unfold, mode))
         diagonal, squares = parts.sum(_squares)
         return WedgeGraph(parts, diagonal, np.sqrt(np.maximum(squares, 0)))
 
@@ -66,14 +66,14 @@ def squashed(part: Observations, centre: float, scale: float) -> Observations:
     return replace(part, values=np.tanh((part.values - centre) / scale))
 
 
-def _route(others: list[int], groups: int, part: Observations) -> Ints:
-    return (hash_rows(part.coords, others) % np.uint64(groups)).astype(np.int32)
+def _route(mode: int, groups: int, part: Observations) -> Ints:
+    return (fibre_keys(part.coords, mode) % np.uint64(groups)).astype(np.int32)
 
 
-def _unfold(mode: int, others: list[int], _: int, part: Observations) -> csr_array:
+def _unfold(mode: int, _: int, part: Observations) -> csr_array:
     # The low bits of each fibre's hash give way to the label, so that one sort finds cells and fibres.
     bits = np.uint64(part.shape[mode].bit_length())
-    keys = hash_rows(part.coords, others) >> bits << bits | part.coords[:, mode].astype(np.uint64)
+    keys = fibre_keys(part.coords, mode) >> bits << bits | part.coords[:, mode].astype(np.uint64)
     order = np.argsort(keys)
     keys, mass = keys[order], part.mass[order]
     cells = runs(keys)[:-1]

@@ -37,6 +37,11 @@ def hash_rows(coords: Ints, modes: Iterable[int], seed: int = 0) -> Ints:
     return out
 
 
+def fibre_keys(coords: Ints, mode: int) -> Ints:
+    """The hash of the fibre along `mode` through each cell."""
+    return hash_rows(coords, (other for other in range(coords.shape[1]) if other != mode))
+
+
 def uniform(keys: Ints) -> Floats:
     """Hashes as numbers in [0, 1)."""
     return (keys >> np.uint64(11)) * 2.0**-53

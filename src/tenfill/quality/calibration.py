@@ -6,12 +6,41 @@ from numbers import Real
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from tenfill.arrays import Floats
+from tenfill.arrays import Bools, Floats, Ints
+from tenfill.data.dataset import Dataset
+from tenfill.data.observations import Observations
+from tenfill.data.symmetry import Symmetry
 from tenfill.errors import InputError
+from tenfill.kernels.keys import fibre_keys
 
 _SCORES = np.linspace(-4.0, 4.0, 81)
 _ROWS_PER_BAND = 200
 _MAX_BANDS = 10
+
+
+@dataclass(frozen=True)
+class SeenFibres:
+    """The sorted hashes of the fibres along `mode` that hold an observation."""
+
+    mode: int
+    symmetry: Symmetry
+    keys: Ints
+
+    @staticmethod
+    def of(data: Dataset, mode: int, symmetry: Symmetry) -> "SeenFibres":
+        """The fibres of a dataset."""
+        return SeenFibres(
+            mode, symmetry, np.unique(np.concatenate(data.map(_distinct_fibres, mode, symmetry)))
+        )
+
+    def contain(self, coords: Ints) -> Bools:
+        """Which cells lie in one of them."""
+        wanted = fibre_keys(self.symmetry.canonical(coords), self.mode)
+        return self.keys.take(np.searchsorted(self.keys, wanted), mode="clip") == wanted
+
+
+def _distinct_fibres(part: Observations, mode: int, symmetry: Symmetry) -> Ints:
+    return np.unique(fibre_keys(symmetry.canonical(part.coords), mode))
 
 
 @dataclass(frozen=True)
@@ -20,17 +49,28 @@ class Calibration:
 
     `quantiles[b, s]` belongs to predictions near `centres[b]`, and to the probability below the
     s-th of 81 even normal scores from -4 to 4. `typical` is the spread of a model that states
-    none, and `unknown` is what an unseen label adds to it.
+    none, and `unknown` is what an unseen label adds to it. Where whole fibres were held out,
+    cells in the `fibres` that were seen err less, by the factor `narrowing`.
     """
 
     centres: Floats
     quantiles: Floats
     typical: float
     unknown: float
+    narrowing: float = 1.0
+    fibres: SeenFibres | None = None
 
     def __post_init__(self) -> None:
         if self.quantiles.shape != (*self.centres.shape, len(_SCORES)) or not len(self.centres):
             raise InputError("The calibration needs one row of quantiles for each band.")
+
+    def narrowed(self, coords: Ints, spread: Floats) -> Floats:
+        """The spread to use at these cells."""
+        return (
+            spread
+            if self.fibres is None
+            else np.where(self.fibres.contain(coords), self.narrowing, 1.0) * spread
+        )
 
     def interval(self, predicted: Floats, spread: Floats, level: float) -> tuple[Floats, Floats]:
         """Limits that hold a new observation with probability `level`, and always the prediction."""
@@ -54,20 +94,30 @@ class Calibration:
         return out
 
 
-def calibrate(predicted: Floats, errors: Floats, spread: Floats | None, unknown: float) -> Calibration:
-    """The calibration that held-out errors imply; with none, a normal law as wide as `unknown`."""
+def calibrate(
+    predicted: Floats, errors: Floats, spread: Floats | None, unknown: float, scattered: Bools
+) -> Calibration:
+    """The calibration that held-out errors imply; with none, a normal law as wide as `unknown`.
+
+    `scattered` marks single cells that were held out beside whole fibres.
+    """
     if len(errors) < 2:
         return Calibration(np.zeros(1), _SCORES[None], unknown, unknown)
-    typical = root_mean_square(errors)
+    typical = root_mean_square(errors[~scattered])
     scale = np.broadcast_to(typical if spread is None else spread, errors.shape)
     standard = np.divide(errors, scale, out=np.zeros_like(errors), where=scale > 0)
+    narrowing = 1.0
+    if min(scattered.sum(), (~scattered).sum()) >= 20:
+        near, far = (np.quantile(np.abs(standard[rows]), 0.9) for rows in (scattered, ~scattered))
+        narrowing = float(near / far) if 0 < near < far else 1.0
+        standard[scattered] /= narrowing
     count = int(np.clip(len(errors) // _ROWS_PER_BAND, 1, _MAX_BANDS))
     bands = np.array_split(np.argsort(predicted, kind="stable"), count)
     overall = _quantiles(standard)
     trust = 1 / (1 + _ROWS_PER_BAND / 2 / len(bands[0]))  # A band leans on the others while it is short.
     quantiles = [trust * _quantiles(standard[band]) + (1 - trust) * overall for band in bands]
     centres = np.array([np.median(predicted[band]) for band in bands])
-    return Calibration(centres, np.array(quantiles), typical, unknown)
+    return Calibration(centres, np.array(quantiles), typical, unknown, narrowing)
 
 
 def _quantiles(sample: Floats) -> Floats:

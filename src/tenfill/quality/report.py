@@ -1,7 +1,7 @@
 """The report on a fit, from its predictions of held-out rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from tenfill.data.dataset import Dataset
 from tenfill.data.holdout import Holdout
 from tenfill.data.observations import Observations
 from tenfill.quality.baselines import fit_additive
-from tenfill.quality.calibration import Calibration, calibrate, root_mean_square
+from tenfill.quality.calibration import Calibration, SeenFibres, calibrate, root_mean_square
 from tenfill.quality.checks import data_warnings
 
 
@@ -94,14 +94,28 @@ def assess(
         )
         unknown = {"mean": np.nan, "additive": np.nan}
         report = Report(np.nan, np.nan, 0, str(holdout), unknown, rank, converged, found)
-        return report, calibrate(np.empty(0), np.empty(0), None, deviation)
+        return report, calibrate(np.empty(0), np.empty(0), None, deviation, np.empty(0, bool))
 
     held = Observations.join([trial.held for trial in trials])
     predicted = np.concatenate([trial.predicted for trial in trials])
-    errors = held.values - predicted
+    stated = [trial.spread for trial in trials if trial.spread is not None]
+    scattered = holdout.is_scattered(held.coords)
+    scattered &= not scattered.all()
+    calibration = calibrate(
+        predicted, held.values - predicted, np.concatenate(stated) if stated else None, deviation, scattered
+    )
+    if calibration.narrowing != 1:
+        calibration = replace(calibration, fibres=SeenFibres.of(data, holdout.mode, holdout.schema.symmetry))
+
+    means = np.concatenate([np.full(len(trial.held), trial.train.moments.mean) for trial in trials])[
+        ~scattered
+    ]
+    sums = np.concatenate([fit_additive(trial.train).predict(trial.held.coords) for trial in trials])[
+        ~scattered
+    ]
+    held = held.take(~scattered)
+    errors = held.values - predicted[~scattered]
     rmse = root_mean_square(errors, held.weights)
-    means = np.concatenate([np.full(len(trial.held), trial.train.moments.mean) for trial in trials])
-    sums = np.concatenate([fit_additive(trial.train).predict(trial.held.coords) for trial in trials])
     baselines = {
         "mean": root_mean_square(held.values - means, held.weights),
         "additive": root_mean_square(held.values - sums, held.weights),
@@ -112,8 +126,6 @@ def assess(
             f"The model does not beat the {best} baseline on held-out rows ({rmse:.4g} against "
             f"{baselines[best]:.4g}): the data are too few, or hold no further pattern."
         )
-    spreads = [trial.spread for trial in trials if trial.spread is not None]
-    calibration = calibrate(predicted, errors, np.concatenate(spreads) if spreads else None, deviation)
     uncertainty = standard_error(errors, rmse, held, holdout)
     report = Report(rmse, uncertainty, len(held), str(holdout), baselines, rank, converged, found)
     return report, calibration

@@ -14,5 +14,13 @@ class Stages:
     """
 
     def run(self, kind: type[State], stage: Callable[[], State]) -> State:
-        """The result of the next stage, an instance of the dataclass `kind`."""
+        """The result of the next stage, an instance of the dataclass `kind`. It may run stages of its own."""
         return stage()
+
+    def repeat(
+        self, state: State, stage: Callable[[State], State], is_done: Callable[[State], bool]
+    ) -> State:
+        """Stages that each lead from one `state` to the next, so that only the latest needs keeping."""
+        while not is_done(state):
+            state = stage(state)
+        return state
