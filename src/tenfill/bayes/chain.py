@@ -59,11 +59,15 @@ def share_of(symmetry: Symmetry, mode: int) -> float:
 
 @dataclass
 class Chain:
-    """The sampler's state. `scales` has an entry for each table row, and `tails` is 1 / degrees of freedom."""
+    """The sampler's state. `tails` is 1 / degrees of freedom.
+
+    `scales` has an entry for each table row, and `variances` follows the recent mean of their inverses.
+    """
 
     factors: Factors
     priors: list[RowPrior]
     scales: Floats
+    variances: Floats
     precision: float
     tails: float
     seed: int
@@ -74,11 +78,17 @@ class Chain:
     def begin(start: Factors, width: int, variance: float, tails: float, seed: int) -> "Chain":
         """A chain from biases and components that leave this `variance`."""
         scales = np.ones(len(start.table), np.float32)
-        return Chain(start, [], scales, 1 / max(variance, 1e-4), tails, seed).widened(width)
+        return Chain(start, [], scales, scales, 1 / max(variance, 1e-4), tails, seed).widened(width)
 
     def copy(self) -> "Chain":
         """A chain that can move on its own."""
-        return replace(self, factors=self.factors.copy(), priors=list(self.priors), scales=self.scales.copy())
+        return replace(
+            self,
+            factors=self.factors.copy(),
+            priors=list(self.priors),
+            scales=self.scales.copy(),
+            variances=self.variances.copy(),
+        )
 
     def widened(self, width: int) -> "Chain":
         """A copy with `width` columns, the new ones small and random.
@@ -97,8 +107,9 @@ class Chain:
                 if self.priors
                 else prior
             )
+        scales, variances = np.ones((2, len(self.scales)), np.float32)
         return replace(
-            self, factors=factors, priors=priors, scales=np.ones_like(self.scales), widened_at=self.sweeps
+            self, factors=factors, priors=priors, scales=scales, variances=variances, widened_at=self.sweeps
         )
 
     def sweep(self, target: Target) -> None:
@@ -155,7 +166,8 @@ class Chain:
         self.precision *= float(change)
         if self.sweeps - self.widened_at < _EVEN_SWEEPS:
             return
-        scales = self.scales[self.factors.offsets[mode] : self.factors.offsets[mode + 1]]
+        labels = slice(self.factors.offsets[mode], self.factors.offsets[mode + 1])
+        scales, variances = self.scales[labels], self.variances[labels]
         errors *= change / scales
         some = slice(None, None, len(scales) // 1000 + 1)
         shapes = _SHAPES + counts[some]
@@ -168,4 +180,5 @@ class Chain:
         shape = _SHAPES[np.argmax(evidence.sum(axis=1) + rng.gumbel(size=len(_SHAPES))), 0]
         drawn = rng.standard_gamma(shape + counts) / (shape + errors)
         scales[:] = drawn / drawn.mean()
+        variances += 0.25 * (1 / scales - variances)
         self.precision *= float(drawn.mean())

@@ -1,26 +1,25 @@
 """`Completer`'s fit, from a dataset to a model and its held-out trials."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from tenfill.arrays import Floats
 from tenfill.bayes.chain import Chain, Target
-from tenfill.bayes.correction import Surroundings, choose_amounts, scored, summarise, tamed
+from tenfill.bayes.correction import scored, summarise
 from tenfill.bayes.model import BayesModel, label_mass
-from tenfill.bayes.posterior import WIDTH_STEP, Posterior
+from tenfill.bayes.outliers import find_outliers
+from tenfill.bayes.posterior import WIDTH_STEP
 from tenfill.bayes.priors import Line
 from tenfill.bayes.schedule import HEAVY_TAILS, LIGHT_TAILS, Leg, Runner, Tuned, Tuner, sample_posterior
+from tenfill.bayes.trial import NOT_TRIED, try_out
 from tenfill.bayes.units import Units
 from tenfill.cp.factors import Factors
 from tenfill.cp.residuals import subtract
 from tenfill.cp.start import graph_start
 from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset
 from tenfill.data.holdout import Holdout
-from tenfill.data.labels import Cells, Schema
 from tenfill.data.layout import Layout
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import with_images
@@ -30,8 +29,6 @@ from tenfill.runtime.progress import advance
 from tenfill.runtime.stages import Stages
 
 _FEW_ROWS, _MANY_ROWS = 10_000, 1_000_000
-_OUTLIER_SCORE = 10.0
-_MAX_OUTLIERS = 1000
 _WITHOUT_FIBRES = (
     "Estimates are not corrected by the residuals in their own fibres: that needs every row in one process, "
     f"and at most {MAX_GATHERED_ROWS:,} are taken from a cluster. The held-out error is that of this model."
@@ -66,32 +63,33 @@ def fit_bayes(data: Dataset, holdout: Holdout, seed: int, budget: float, stages:
     # Chains settle in different optima, so their average beats any one, unless rows abound.
     count = len(trains) * (2 if data.size <= _MANY_ROWS else 1)
     chains = stages.run(Leg, partial(_begin, runner.targets[0], count, units, seed)).chains
-    trials, amounts, converged = [], np.zeros(0), True
-    if not splits:
-        chains = [replace(chain, tails=min(chain.tails, LIGHT_TAILS)) for chain in chains]
-    else:
-        leg = stages.run(Tuned, partial(Tuner(runner, held).tune, chains))
-        converged = leg.converged
-        chains, posteriors = leg.chains, runner.posteriors(leg)
-        del runner, leg
-        amounts, estimates, spreads = _try_out(posteriors, trains, held, holdout, data.is_gatherable)
+    tried, converged = NOT_TRIED, True
+    if splits:
+        tuned = stages.run(Tuned, partial(Tuner(runner, held).tune, chains))
+        chains, converged = tuned.chains, tuned.converged
+        posteriors = runner.posteriors(tuned)
+        del runner, tuned  # Their layouts and blocks, and below the folds, are as large as what comes next.
+        tried = try_out(posteriors, trains, held, holdout, data.is_gatherable)
         del posteriors
-        trials = [
-            Trial(train, rows, units.restore(estimate), units.scale * spread)
-            for (train, rows), estimate, spread in zip(splits, estimates, spreads, strict=True)
-        ]
+    else:
+        chains = [replace(chain, tails=min(chain.tails, LIGHT_TAILS)) for chain in chains]
     del trains
 
     everything = data.transform(units.standardise)
-    runner = Runner([target(everything)], stages, began + 0.85 * budget)
-    posterior = sample_posterior(runner, chains, 6 if splits else 50, 64 if data.size <= _MANY_ROWS else 40)
-    del runner
+    sweeps = (6 if splits else 50), (64 if data.size <= _MANY_ROWS else 40)
+    posterior = sample_posterior(Runner([target(everything)], stages, began + 0.85 * budget), chains, *sweeps)
     scores = everything.transform(scored, posterior)
-    residuals = summarise(scores, posterior, len(amounts) > len(data.shape))
+    residuals = summarise(scores, posterior, len(tried.amounts) > len(data.shape))
     mass = everything.sum(label_mass, schema.symmetry)
-    model = BayesModel(units, chains[0].tails, posterior, residuals, amounts, mass)
+    model = BayesModel(units, chains[0].tails, posterior, residuals, tried.amounts, mass)
+    trials = [
+        Trial(train, rows, units.restore(estimates), units.scale * spread)
+        for (train, rows), estimates, spread in zip(
+            splits, tried.estimates, tried.spreads_for(posterior, held), strict=True
+        )
+    ]
     warnings = [] if data.is_gatherable else [_WITHOUT_FIBRES]
-    return BayesFit(model, trials, converged, _outliers(scores, model, schema), warnings)
+    return BayesFit(model, trials, converged, find_outliers(data, scores, model, schema), warnings)
 
 
 def _clipped(part: Observations, limit: float) -> Observations:
@@ -118,49 +116,3 @@ def _begin(target: Target, count: int, units: Units, seed: int) -> Leg:
         [Chain.begin(start, WIDTH_STEP, variance, tails, (seed << 8) + index) for index in range(count)],
         [],
     )
-
-
-def _try_out(
-    posteriors: Sequence[Posterior],
-    trains: Sequence[Dataset],
-    held: Sequence[Observations],
-    holdout: Holdout,
-    fibres: bool,
-) -> tuple[Floats, list[Floats], list[Floats]]:
-    """The correction's amounts, and each chain's corrected estimates and spreads on the rows that it has not seen."""
-    schema = holdout.schema
-    estimates, noises, spreads, features = [], [], [], []
-    for posterior, train, rows in zip(posteriors, trains, held, strict=True):
-        residuals = summarise(train.transform(scored, posterior), posterior, fibres)
-        means, noise = posterior.means(rows.coords), posterior.noise_at(rows.coords)
-        estimates.append(means + residuals.skew * noise)
-        noises.append(noise)
-        spreads.append(np.hypot(posterior.doubts(rows.coords, means), noise))
-        features.append(Surroundings(residuals, schema).features(Cells.known(rows.coords), noise))
-    rows, noise, spread = Observations.join(held), np.concatenate(noises), np.concatenate(spreads)
-    # Rows count by their whole spread, or those of barely seen labels would decide.
-    scores = tamed((rows.values - np.concatenate(estimates)) / spread)
-    amounts, added = choose_amounts(
-        np.hstack(features) * (noise / spread), scores, len(rows.shape), holdout.draws(rows.coords)
-    )
-    additions = np.split(added * spread, np.cumsum(list(map(len, held)))[:-1])
-    return (
-        amounts,
-        [estimate + addition for estimate, addition in zip(estimates, additions, strict=True)],
-        spreads,
-    )
-
-
-def _farthest(part: Observations) -> Observations:
-    far = np.flatnonzero(np.abs(part.values) > _OUTLIER_SCORE)
-    return part.take(far[np.argsort(-np.abs(part.values[far]), kind="stable")[:_MAX_OUTLIERS]])
-
-
-def _outliers(scores: Dataset, model: BayesModel, schema: Schema) -> list[Outlier]:
-    far = _farthest(scores.gather(_farthest))
-    expected = model.units.restore(model.posterior.means(far.coords))
-    values = expected + model.units.scale * model.posterior.noise_at(far.coords) * far.values
-    return [
-        Outlier(schema.labels_of(cell), float(f"{value:.12g}"), float(mean), float(score))
-        for cell, value, mean, score in zip(far.coords, values, expected, far.values, strict=True)
-    ]

@@ -82,7 +82,7 @@ class Posterior:
     @staticmethod
     def of(blocks: Sequence[Block], chains: Sequence[Chain], symmetry: Symmetry) -> "Posterior":
         """The posterior that these chains, which made these blocks, agree on."""
-        variances = np.mean([1 / chain.scales for chain in chains], axis=0)
+        variances = np.mean([chain.variances for chain in chains], axis=0)
         noise = float(np.mean([1 / chain.precision for chain in chains]))
         return Posterior(chains[0].factors.shape, symmetry, tuple(blocks), noise, variances)
 
