@@ -254,6 +254,7 @@ class Scattered(LocalParts, Dataset):
     """Parts that are not a LocalDataset, as on a cluster: one is empty, and arguments travel by pickle."""
 
     group_size = 500
+    is_gatherable = False
 
     def __init__(self, parts):
         super().__init__(parts)

@@ -7,9 +7,10 @@ of `map` are about the size of the factors, never of the observations.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import accumulate
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from tenfill.runtime.threads import chunks, parallel_map
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
+
+MAX_GATHERED_ROWS = 1_000_000  # From a cluster, for a feature that needs them in one place.
 
 
 class Parts(ABC, Generic[Part]):
@@ -33,10 +36,30 @@ class Parts(ABC, Generic[Part]):
     def derive(self, function: Callable[..., Result], *args: Any) -> "Parts[Result]":
         """`function(part, *args)` of each part, left where the part is."""
 
+    def fold(self, combine: Callable[[Any, Any], Any], function: Callable[..., Any], *args: Any) -> Any:
+        """The results of `map`, combined two at a time, in any order and close to where they arise."""
+        return reduce(combine, self.map(function, *args))
+
     def sum(self, function: Callable[..., Any], *args: Any) -> Any:
         """The sum of `function(part, *args)` over the parts."""
-        first, *rest = self.map(function, *args)
-        return sum(rest, first)
+        total = self.fold(_Sum.plus, _Sum.of, function, args)
+        return total.value.astype(np.float32, copy=False) if total.single else total.value
+
+
+class _Sum(NamedTuple):
+    """Single precision is added in double, so that the order of the terms leaves no trace in it."""
+
+    value: Any
+    single: bool
+
+    @staticmethod
+    def of(part: Any, function: Callable[..., Any], args: tuple[Any, ...]) -> "_Sum":
+        value = function(part, *args)
+        return _Sum(value, getattr(value, "dtype", None) == np.float32)
+
+    def plus(self, other: "_Sum") -> "_Sum":
+        value = np.add(self.value, other.value, dtype=float) if self.single else self.value + other.value
+        return _Sum(value, self.single)
 
 
 @dataclass(frozen=True)
@@ -51,18 +74,27 @@ class Moments:
 
 
 class Dataset(Parts[Observations]):
-    """The observations of one tensor, in parts of no particular order."""
+    """The observations of one tensor, in order. No result should depend on where they are cut into parts."""
 
     shape: tuple[int, ...]
 
     @property
-    @abstractmethod
     def group_size(self) -> int:
-        """The rows that make one task of a good length, where this dataset lies."""
+        """The rows that make one task of a good length."""
+        return int(np.clip(self.size // 32, 1 << 14, 1 << 17))
+
+    @property
+    def is_gatherable(self) -> bool:
+        """Whether this process holds every row, or could at little cost."""
+        return True
 
     @abstractmethod
     def transform(self, function: Callable[..., Observations], *args: Any) -> "Dataset":
         """The dataset whose parts are `function(part, *args)`, of the same shape."""
+
+    @abstractmethod
+    def transform_numbered(self, function: Callable[..., Observations], *args: Any) -> "Dataset":
+        """As `transform`, with `function(part, first, *args)`; `first` counts the rows before the part."""
 
     @abstractmethod
     def regroup(
@@ -94,28 +126,58 @@ class Dataset(Parts[Observations]):
         deviation = width * np.sqrt(self.sum(_power_sums, mean, width)[2] / mass)
         return Moments(float(mean), float(deviation), least, greatest, float(mass))
 
+    def checksum(self) -> int:
+        """64 bits that change with any cell, value or weight, and with the order of the rows."""
+        return self.transform_numbered(_row_hashes).sum(_total_hash) % 2**64
+
     def gather(self, function: Callable[..., Observations], *args: Any) -> Observations:
         """The few rows that `function(part, *args)` picks from each part, brought together."""
         return Observations.join(self.map(function, *args))
 
     def sample(self, rows: int, modes: Sequence[int] | None = None) -> Observations:
-        """About `rows` rows at random, or all if there are fewer. Rows that agree in `modes` stay together."""
+        """About `rows` rows at random, or all if fewer. Rows that agree in `modes` stay together."""
+        if rows >= self.size:
+            return self.collect()
+        if modes is None:
+            return self.transform_numbered(_pick_rows, rows / self.size).collect()
         return self.gather(pick, rows / self.size, modes)
+
+    def collect(self) -> Observations:
+        """Every row, in this process."""
+        return self.gather(Observations.take, slice(None))
+
+
+def parts_of(rows: Observations) -> list[Observations]:
+    """Views of `rows`, at least one, long enough to outweigh the per-label arrays that are made from each."""
+    return [rows.take(span) for span in chunks(max(len(rows), 1), max(1 << 17, 4 * sum(rows.shape)))]
 
 
 def pick(part: Observations, share: float, modes: Sequence[int] | None = None) -> Observations:
-    """A random `share` of the rows, the same on every call. Rows that agree in `modes` stay together."""
+    """A random `share` of the cells, the same on every call. Cells that agree in `modes` stay together."""
     if share >= 1:
         return part
-    if modes is None:
-        return part.take(row_draws(part.coords, seed=1) < share)
+    modes = range(len(part.shape)) if modes is None else modes
     return part.take(uniform(hash_rows(part.coords, modes, seed=1)) < share)
 
 
-def row_draws(coords: Ints, seed: int) -> Floats:
-    """A number in [0, 1) for each row, which differs even between the repeats of a cell."""
-    numbered = np.column_stack([coords, np.arange(len(coords), dtype=np.int32)])
+def _pick_rows(part: Observations, first: int, share: float) -> Observations:
+    return part.take(row_draws(part.coords, 1, first) < share)
+
+
+def row_draws(coords: Ints, seed: int, first: int = 0) -> Floats:
+    """A number in [0, 1) for each row, numbered from `first`. It differs even between a cell's repeats."""
+    numbered = np.column_stack([coords, np.arange(first, first + len(coords)).astype(np.int32)])
     return uniform(hash_rows(numbered, range(numbered.shape[1]), seed))
+
+
+def _row_hashes(part: Observations, first: int) -> Observations:
+    """Each row's value, replaced by a hash of all that there is to the row."""
+    numbers = np.column_stack([part.values, part.mass]).view(np.int32)
+    return Observations(part.coords, row_draws(np.hstack([part.coords, numbers]), 0, first), part.shape)
+
+
+def _total_hash(part: Observations) -> int:
+    return int(part.values.view(np.uint64).sum())
 
 
 def _count_labels(part: Observations) -> Ints:
@@ -148,18 +210,26 @@ class LocalDataset(LocalParts[Observations], Dataset):
     """Observations in this process. The parts are views of `observations`."""
 
     def __init__(self, observations: Observations) -> None:
-        # A part is long enough to outweigh the per-label arrays that functions return for it.
-        length = max(1 << 17, 4 * sum(observations.shape))
-        super().__init__([observations.take(rows) for rows in chunks(max(len(observations), 1), length)])
+        super().__init__(parts_of(observations))
         self.observations = observations
         self.shape = observations.shape
 
-    @property
-    def group_size(self) -> int:
-        return int(np.clip(self.size // 32, 1 << 14, 1 << 17))
+    def collect(self) -> Observations:
+        return self.observations
 
     def transform(self, function: Callable[..., Observations], *args: Any) -> "LocalDataset":
-        return LocalDataset(self.gather(function, *args))
+        parts, whole = self.map(function, *args), self.observations
+        pairs = list(zip(parts, self.parts, strict=True))
+        if len(parts) > 1 and all(
+            new.coords is old.coords and new.weights is old.weights for new, old in pairs
+        ):
+            # Most transforms change the values alone, and need no second copy of the rest.
+            return LocalDataset(replace(whole, values=np.concatenate([part.values for part in parts])))
+        return LocalDataset(Observations.join(parts))
+
+    def transform_numbered(self, function: Callable[..., Observations], *args: Any) -> "LocalDataset":
+        numbered = list(zip(self.parts, accumulate(map(len, self.parts), initial=0), strict=False))
+        return LocalDataset(Observations.join(parallel_map(lambda pair: function(*pair, *args), numbered)))
 
     def regroup(
         self, route: Callable[[Observations], Ints], groups: int, build: Callable[[int, Observations], Result]

@@ -1,9 +1,13 @@
 """What every estimator over labelled cells shares."""
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from copy import copy
+from functools import partial
 from os import PathLike
 from typing import Any, Self
 
+import joblib
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
@@ -13,13 +17,26 @@ from tenfill.data.dataset import Dataset, LocalDataset
 from tenfill.data.holdout import Holdout, choose_holdout
 from tenfill.data.labels import Cells, Schema
 from tenfill.errors import InputError
-from tenfill.estimators.inputs import read_contexts, read_modes, read_training, warn_of_unseen
+from tenfill.estimators.inputs import (
+    describe_unseen,
+    is_lazy,
+    read_contexts,
+    read_modes,
+    read_training,
+    warn_of_unseen,
+)
 from tenfill.estimators.ranking import best_labels, recode
 from tenfill.estimators.settings import seed_of, whole_number
+from tenfill.kernels.build import BUILD
 from tenfill.quality.calibration import Calibration
 from tenfill.quality.report import Report
+from tenfill.runtime.stages import Stages
 from tenfill.runtime.threads import using_threads
 from tenfill.storage.archive import write_model
+from tenfill.storage.checkpoint import checkpointing
+
+# Parameters that leave the result as it is, or that count through the schema and the seed.
+_NOT_SETTINGS = {"checkpoint", "n_jobs", "ordered", "symmetric", "random_state"}
 
 
 class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -71,10 +88,23 @@ class BaseCompleter(Estimator, ABC):
     def _holdout(self, data: Dataset, seed: int) -> Holdout:
         return choose_holdout(data, self.schema_, seed, getattr(self, "holdout", "auto") or "cells")
 
+    def _stages(self, data: Dataset, seed: int) -> AbstractContextManager[Stages]:
+        """Stages that are kept in the `checkpoint` folder, if there is one, for this very fit alone."""
+        parameters = self.get_params()
+        if parameters["checkpoint"] is None:
+            return nullcontext(Stages())
+        if self.random_state is None:
+            raise InputError("A fit can resume only with the same seed, so checkpoint needs a random_state.")
+        settings = sorted((name, repr(parameters[name])) for name in parameters.keys() - _NOT_SETTINGS)
+        structure = data.shape, self.schema_.positions, self.schema_.symmetry.swaps
+        fit = BUILD, type(self).__name__, settings, seed, structure, data.checksum()
+        return checkpointing(parameters["checkpoint"], joblib.hash(fit))
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the values `y`, (n,), observed at the cells `X`, (n, n_modes), whose entries are labels.
 
-        A row of weight w counts as the mean of w measurements.
+        A row of weight w counts as the mean of w measurements. Dask data frames are fitted on the
+        workers of the active client.
         """
         before = dict(vars(self))
         try:
@@ -91,17 +121,23 @@ class BaseCompleter(Estimator, ABC):
         return self
 
     def predict(self, X: Any) -> Floats:
-        """The estimated mean at each of the cells `X`: (n,)."""
+        """The estimated mean at each of the cells `X`: (n,), or a lazy column for a Dask data frame."""
+        if is_lazy(X):
+            return self._lazily(X, None)[0]
         with using_threads(self.n_jobs):
             return self._estimate(self._cells(X))
 
     def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Floats, Floats]:
         """Lower and upper limits, each (n,), that hold a new observation with probability `level`."""
+        if is_lazy(X):
+            return self._lazily(X, level)[1:]
         with using_threads(self.n_jobs):
             return self._with_interval(self._cells(X), level)[1:]
 
     def predict_with_interval(self, X: Any, level: float = 0.9) -> tuple[Floats, Floats, Floats]:
         """`predict` and `predict_interval` in one pass: the mean, the lower and the upper limit."""
+        if is_lazy(X):
+            return self._lazily(X, level)
         with using_threads(self.n_jobs):
             return self._with_interval(self._cells(X), level)
 
@@ -128,8 +164,26 @@ class BaseCompleter(Estimator, ABC):
 
     def _with_interval(self, cells: Cells, level: float) -> tuple[Floats, Floats, Floats]:
         mean, spread = self._estimate_with_spread(cells)
-        lower, upper = self.calibration_.interval(mean, spread, level)
+        lower, upper = self.calibration_.interval(
+            mean, self.calibration_.narrowed(cells.coords, spread), level
+        )
         return mean, np.clip(lower, *self._limits()), np.clip(upper, *self._limits())
+
+    def _lazily(self, X: Any, level: float | None) -> Any:
+        """Dask columns of the mean and, given a `level`, of the limits."""
+        from tenfill.cluster.predicting import lazy_columns
+
+        check_is_fitted(self)
+        model = copy(self)
+        model._observed = None
+        names = [self.value_name_] if level is None else [self.value_name_, "lower", "upper"]
+        return lazy_columns(partial(model._estimate_partition, level), X, names)
+
+    def _estimate_partition(self, level: float | None, X: Any) -> tuple[tuple[Floats, ...], str]:
+        with using_threads(1):
+            cells = self.schema_.encode(read_modes(X, self.schema_.names))
+            columns = (self._estimate(cells),) if level is None else self._with_interval(cells, level)
+        return columns, describe_unseen(self.schema_, cells)
 
     def _cells(self, X: Any) -> Cells:
         check_is_fitted(self)

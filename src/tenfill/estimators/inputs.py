@@ -16,8 +16,17 @@ from tenfill.data.observations import Observations
 from tenfill.errors import InputError, TenfillWarning
 
 
+def is_lazy(X: Any) -> bool:
+    """Whether `X` is a Dask collection."""
+    return type(X).__module__.partition(".")[0] == "dask"
+
+
 def read_training(X: Any, y: Any, sample_weight: Any, ordered: Any, symmetric: Any) -> tuple[Schema, Dataset]:
-    """The schema of `X` and its observations."""
+    """The schema of `X` and its observations, which stay on the cluster if `X` lies on one."""
+    if is_lazy(X):
+        from tenfill.cluster.reading import read_frames
+
+        return read_frames(_read_partition, X, y, sample_weight, ordered, symmetric)
     columns, values, weights = read_targets(read_columns(X), y, sample_weight)
     schema = Schema.of(columns, ordered, symmetric)
     return schema, LocalDataset(Observations(schema.encode(columns).coords, values, schema.shape, weights))
@@ -27,16 +36,29 @@ def read_targets(
     columns: list[Column], y: Any, sample_weight: Any
 ) -> tuple[list[Column], Floats, Floats | None]:
     """The values and weights of the rows of `columns`. Rows of weight zero are dropped from all three."""
+    if columns and not len(columns[0].codes):
+        raise InputError("There are no observations: X has no rows.")
+    columns, values, weights = _weighed_rows(columns, y, sample_weight)
+    if not len(values):
+        raise InputError("There are no observations: every sample_weight is zero.")
+    return columns, values, weights
+
+
+def _read_partition(X: Any, y: Any, sample_weight: Any) -> tuple[list[Column], Floats, Floats | None]:
+    return _weighed_rows(read_columns(X), y, sample_weight)
+
+
+def _weighed_rows(
+    columns: list[Column], y: Any, sample_weight: Any
+) -> tuple[list[Column], Floats, Floats | None]:
     rows = len(columns[0].codes) if columns else len(np.atleast_1d(y))
     if not columns:
         raise InputError(
             f"X has 0 feature(s) (shape=({rows}, 0)) while a minimum of {MIN_MODES} is required."
         )
-    if not rows:
-        raise InputError("There are no observations: X has no rows.")
     if getattr(y, "shape", None) == (rows, 1):
         warnings.warn(
-            "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, stacklevel=4
+            "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, stacklevel=5
         )
     values = read_numbers(y, rows, "y")
     if sample_weight is None:
@@ -45,8 +67,6 @@ def read_targets(
     if (weights < 0).any():
         raise InputError(f"sample_weight is negative in row {(weights < 0).argmax()}.")
     kept = weights > 0
-    if not kept.any():
-        raise InputError("There are no observations: every sample_weight is zero.")
     if kept.all():
         return columns, values, weights
     for index, column in enumerate(columns):
@@ -57,6 +77,8 @@ def read_targets(
 
 def read_modes(X: Any, names: Sequence[str | int]) -> list[Column]:
     """One column of `X` for each of these modes: by name if both have names, else by position."""
+    if is_lazy(X):
+        raise InputError("Only fit and the predict methods take a Dask data frame; pass X.compute() here.")
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame) and all(isinstance(name, str) for name in [*names, *frame.columns]):
         if absent := [name for name in names if name not in frame.columns]:
@@ -65,7 +87,8 @@ def read_modes(X: Any, names: Sequence[str | int]) -> list[Column]:
     columns = read_columns(X)
     if len(columns) != len(names):
         raise InputError(
-            f"X has {len(columns)} features, but tenfill is expecting {len(names)} features as input: {list(names)}."
+            f"X has {len(columns)} features, but tenfill is expecting {len(names)} features "
+            f"as input: {list(names)}."
         )
     return columns
 
@@ -81,6 +104,12 @@ def read_contexts(X: Any, schema: Schema, mode: int) -> list[Column]:
 
 def warn_of_unseen(schema: Schema, cells: Cells) -> None:
     """One warning that counts the labels that the model has not seen."""
+    if warning := describe_unseen(schema, cells):
+        warnings.warn(warning, TenfillWarning, stacklevel=4)
+
+
+def describe_unseen(schema: Schema, cells: Cells) -> str:
+    """The text of that warning, which is empty if every label has been seen."""
     sentences = [
         f"{len(labels):,} label(s) of {mode.name!r} were not seen in training, such as "
         f"{labels[0] if labels.dtype != object else repr(labels[0])}.{_type_change(mode, labels)}"
@@ -92,7 +121,7 @@ def warn_of_unseen(schema: Schema, cells: Cells) -> None:
         sentences.append(
             f"The {rows:,} row(s) with unseen labels fall back on what is known, with wider intervals."
         )
-        warnings.warn(" ".join(sentences), TenfillWarning, stacklevel=4)
+    return " ".join(sentences)
 
 
 def _type_change(mode: Mode, unseen: Array) -> str:

@@ -1,7 +1,7 @@
 """Shah and Yu's iterative collaborative filtering, as an estimator."""
 
 from collections.abc import Mapping
-from copy import deepcopy
+from copy import copy, deepcopy
 from os import PathLike
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from tenfill.arrays import Floats
-from tenfill.data.dataset import Dataset, LocalDataset
+from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset, LocalDataset
 from tenfill.data.labels import Cells
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError, LimitError
@@ -22,6 +22,7 @@ from tenfill.neighbors.fit import Settings, fit_trees, fit_walks
 from tenfill.neighbors.search import make_folds
 from tenfill.quality.report import assess
 from tenfill.runtime.threads import using_threads
+from tenfill.storage.archive import write_model
 
 MAX_DISTANCE_LABELS = 20_000
 MAX_GIVEN_DEPTH = 32
@@ -124,12 +125,16 @@ class NeighborCompleter(BaseCompleter):
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model, its observations included, to one file. `tenfill.load` reads it."""
         check_is_fitted(self)
-        if self.observations_ is None:
+        data = self._averaged()
+        if not data.is_gatherable:
             raise InputError(
-                "This NeighborCompleter averages observations that lie on a cluster, so no file can hold it. "
-                "Predict while the cluster runs, or fit a Completer, which needs no observations afterwards."
+                f"This NeighborCompleter averages {data.size:,} observations that lie on a cluster, and at most "
+                f"{MAX_GATHERED_ROWS:,} are taken from there into a file. Predict while the cluster runs, "
+                "or fit a Completer, which needs no observations afterwards."
             )
-        super().save(path)
+        whole = copy(self)
+        whole.observations_ = data.collect()
+        write_model(whole, path)
 
     @property
     def thresholds_(self) -> Floats:

@@ -1,0 +1,182 @@
+"""Parts that lie on workers, and the rounds that visit them.
+
+A bundle is a list of parts, held as the future of a pure function, so Dask can spill it to disk
+and can compute it again if its worker dies. A round is not made of tasks, though. It is one
+message to each worker, which works through the bundles that it holds and sends one reply. So a
+round takes a few milliseconds, its arguments travel once to a worker, the scheduler's work does not
+grow with the data, and no bundle is ever moved to even out a round.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import cache, reduce
+from typing import Any
+
+from distributed import Client, Future, Worker, get_client, rejoin, secede, wait
+
+from tenfill.cluster.parcels import Sealed
+from tenfill.cluster.workers import check_build
+from tenfill.errors import InputError
+from tenfill.kernels.build import BUILD
+from tenfill.runtime.threads import using_threads
+
+_FAILURES = 10  # Of one round. Beyond that, the round itself must be what kills the workers.
+_PAUSE = 0.2  # Seconds, in which the scheduler learns of a loss.
+_PULSE = 30.0  # Seconds between tasks that tell the scheduler that it is not idle.
+_GONE = "The observations are no longer on the cluster. Fit again, and keep its client open."
+
+Combine = Callable[[Any, Any], Any]
+
+
+@dataclass(frozen=True)
+class Step:
+    """`function(part, *args)`. Given `firsts`, each bundle's first row number, the part's comes second."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    firsts: Sequence[int] | None = None
+
+    def each(self, parts: Iterator[Any], bundle: int) -> Iterator[Any]:
+        """The step's result for each of a bundle's parts."""
+        first = 0 if self.firsts is None else self.firsts[bundle]
+        for part in parts:
+            if self.firsts is None:
+                yield self.function(part, *self.args)
+            else:
+                yield self.function(part, first, *self.args)
+                first += len(part)
+
+
+def through(steps: Sequence[Step], parts: Sequence[Any], bundle: int) -> Iterator[Any]:
+    """A bundle's parts after these steps, one at a time."""
+    return reduce(lambda made, step: step.each(made, bundle), steps, iter(parts))
+
+
+class Bundles:
+    """Futures of parcels that each hold a list of parts. They are released with this object.
+
+    A pickled copy reaches the same bundles from a worker, for as long as the original lives.
+    """
+
+    def __init__(self, futures: Sequence[Future]) -> None:
+        self.futures = list(futures)
+        self._keys = [future.key for future in futures]
+        self._homes: list[str | None] = [None] * len(self.futures)
+        self._pulse = time.monotonic()
+
+    @property
+    def client(self) -> Client:
+        """The client of the futures, or else the one at hand."""
+        client = self.futures[0].client or get_client()
+        if client.status in ("closing", "closed"):
+            raise InputError(_GONE)
+        return client
+
+    def visit(self, steps: Sequence[Sealed[Step]], combine: Combine | None = None) -> list[Any]:
+        """Each bundle's list of results of the steps or, given `combine`, one result for each reply."""
+        results: dict[int, Any] = {}
+        waiting, failures = set(range(len(self.futures))), 0
+        while waiting:
+            homes = self.locate()
+            plan: dict[str, dict[int, Any]] = {}
+            for index in sorted(waiting):
+                plan.setdefault(homes[index], {})[index] = self._keys[index]
+            replies = self.client.run(_visit, _Round(BUILD, plan, steps, combine), on_error="return")
+            for address in plan.keys() & replies.keys():
+                if not isinstance(reply := replies[address], BaseException):
+                    visited, found = reply.open()
+                    waiting.difference_update(visited)
+                    results |= found
+                elif not _is_lost_worker(reply) or (failures := failures + 1) > _FAILURES * len(replies):
+                    raise reply
+            if waiting:
+                self._homes = [None] * len(self.futures)
+                time.sleep(_PAUSE)
+        if time.monotonic() > self._pulse + _PULSE:
+            self._pulse = time.monotonic()
+            self.client.submit(int, pure=False)
+        return [results[index] for index in sorted(results)]
+
+    def locate(self) -> list[Any]:
+        """The worker that holds each bundle, once all are computed. Raises the error of any that failed."""
+        homes = self._homes
+        while None in homes:
+            held = self.client.sync(self.client.scheduler.who_has, keys=self._keys)
+            homes = [min(held[key], default=None) for key in self._keys]
+            if None in homes:
+                self._await()
+        self._homes = homes
+        return homes
+
+    def _await(self) -> None:
+        if self.futures[0].client:
+            for future in wait(self.futures).done:
+                if future.status == "error":
+                    future.result()
+            time.sleep(_PAUSE / 20)
+            return
+        # A copy owns no futures, so it can only ask after them.
+        states = self.client.sync(self.client.scheduler.get_task_status, keys=self._keys)
+        if {None, "released", "erred"} & set(states.values()):
+            raise InputError(_GONE)
+        with ExitStack() as stack:
+            with suppress(ValueError):  # A task gives up its thread, which the lost bundles may need.
+                secede()
+                stack.callback(rejoin)
+            time.sleep(_PAUSE)
+
+
+def _is_lost_worker(error: BaseException) -> bool:
+    """Whether an error comes from the connection: those of a worker's own work bring their traceback."""
+    return isinstance(error, OSError | asyncio.CancelledError) and error.__traceback__ is None
+
+
+@dataclass(frozen=True)
+class _Round:
+    """`plan` gives each worker's address the keys of its bundles, by their numbers."""
+
+    build: str
+    plan: dict[str, dict[int, Any]]
+    steps: Sequence[Sealed[Step]]
+    combine: Combine | None
+
+
+async def _visit(round: _Round, dask_worker: Worker) -> Sealed[tuple[list[int], dict[int, Any]]]:
+    """The numbers of the bundles that were still here, and their results."""
+    check_build(round.build)
+    keys, threads = round.plan.get(dask_worker.address, {}), dask_worker.state.nthreads
+    steps = [step.open() for step in round.steps] if keys else []
+    visited: list[int] = []
+    results: dict[int, Any] = {}
+
+    def work(lane: int, index: int, parts: list[Any]) -> None:
+        with using_threads(1):
+            if round.combine is None:
+                results[index] = list(through(steps, parts, index))
+                return
+            for result in through(steps, parts, index):
+                results[lane] = round.combine(results[lane], result) if lane in results else result
+
+    async def follow(indices: list[int]) -> None:
+        for index in indices:
+            # A thread takes one bundle at a time, so that the others can stay on disk.
+            if (parcel := dask_worker.data.get(keys[index])) is not None:
+                await asyncio.wrap_future(_threads(threads).submit(work, indices[0], index, parcel.value))
+                visited.append(index)
+
+    await asyncio.gather(*(follow(list(keys)[lane::threads]) for lane in range(threads)))
+    if round.combine is not None and results:
+        results = {min(results): reduce(round.combine, (results[lane] for lane in sorted(results)))}
+    return Sealed.of((visited, results))
+
+
+# Not the worker's own threads: tasks that predict from the observations wait for rounds on those.
+_threads = cache(ThreadPoolExecutor)
+
+# A worker would log a line for each of a fit's thousands of rounds.
+logging.getLogger("distributed.worker").addFilter(lambda record: record.args != (_visit.__name__,))

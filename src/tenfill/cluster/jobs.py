@@ -1,0 +1,76 @@
+"""A client for one command, and plain jobs over the pieces of a table."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+import dask.bag
+import dask.dataframe as dd
+from distributed import Client, Future, KilledWorker, LocalCluster
+
+from tenfill.cluster.parcels import Parcel
+from tenfill.cluster.workers import Workers, active_client, share
+from tenfill.errors import InputError
+from tenfill.runtime.threads import thread_count
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_CONNECT_SECONDS = 10
+
+
+@contextmanager
+def connected(scheduler: str | None, workers: int | None, n_jobs: int | None) -> Iterator[Client]:
+    """A client of the `scheduler`, or else of this many new `workers` on loopback, which share `n_jobs` threads."""
+    with ExitStack() as stack:
+        if scheduler is None:
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=max(1, thread_count(n_jobs) // (workers or 1)),
+                host="127.0.0.1",
+                dashboard_address=None,
+                silence_logs=logging.CRITICAL,
+            )
+            client = Client(stack.enter_context(cluster))
+        else:
+            try:
+                client = Client(scheduler, timeout=_CONNECT_SECONDS)
+            except (OSError, ValueError) as error:
+                raise InputError(f"No Dask scheduler answers at {scheduler}: {error}.") from None
+        try:
+            yield stack.enter_context(client)
+        except KilledWorker as error:
+            raise InputError(f"Workers keep dying, perhaps for want of memory: {error}") from None
+
+
+def fold(
+    combine: Callable[[Result, Result], Result], function: Callable[[Item], Result], items: Sequence[Item]
+) -> Result:
+    """`function` of each item, combined on the workers."""
+    return dask.bag.from_sequence(items, partition_size=1).map(function).fold(combine).compute()
+
+
+def frame_of(function: Callable[[Item], Any], items: Sequence[Item]) -> Any:
+    """The Dask data frame whose partitions are the pandas frames `function(item)`."""
+    shared = share(active_client(), function)
+    calls = [dask.delayed(_call)(shared, item) for item in map(Parcel, items)]
+    return dd.from_delayed(calls, meta=function(items[0]).iloc[:0], verify_meta=False)
+
+
+def stream(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """`function` of each item, in order. The workers keep only a few items ahead of the reader."""
+    client = active_client()
+    shared, ahead = share(client, function), len(Workers.of(client).slots)
+    running: deque[Future] = deque()
+    for item in items:
+        running.append(client.submit(_call, shared, Parcel(item), pure=False))
+        if len(running) > ahead:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
+
+
+def _call(function: Parcel[Callable[[Item], Result]], item: Parcel[Item]) -> Result:
+    return function.value(item.value)

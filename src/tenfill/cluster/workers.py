@@ -1,0 +1,73 @@
+"""The active cluster, and what its workers are like."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+from distributed import Client, Future, get_client
+
+from tenfill.cluster.parcels import Sealed, unpack
+from tenfill.errors import InputError
+from tenfill.kernels.build import BUILD
+
+_BYTES_PER_ROW = 768  # Of a thread's memory. A shuffle holds several bundles, and sorting one takes more.
+_FEWEST_ROWS, _MOST_ROWS = 1 << 17, 1 << 24
+
+
+@dataclass(frozen=True)
+class Workers:
+    """`slots` has a worker's address for each of its threads. One task can handle `bundle_rows` rows."""
+
+    slots: list[str]
+    bundle_rows: int
+
+    @staticmethod
+    def of(client: Client) -> "Workers":
+        """The workers that there are now, once there is one."""
+        while not (found := client.sync(client.scheduler.identity)["workers"]):
+            client.wait_for_workers(1)
+        most = max(worker["nthreads"] for worker in found.values())
+        slots = [address for turn in range(most) for address in found if turn < found[address]["nthreads"]]
+        memory = min((worker["memory_limit"] or np.inf) / worker["nthreads"] for worker in found.values())
+        return Workers(slots, int(np.clip(memory / _BYTES_PER_ROW, _FEWEST_ROWS, _MOST_ROWS)))
+
+    def bundles_for(self, rows: int) -> int:
+        """The bundles into which to cut this many rows: as many for every thread."""
+        return len(self.slots) * max(1, -(-rows // (self.bundle_rows * len(self.slots))))
+
+
+def active_client() -> Client:
+    """The client that Dask would use."""
+    try:
+        return get_client()
+    except ValueError:
+        raise InputError(
+            "Fitting a Dask data frame needs a cluster. Start one with dask.distributed.Client(), "
+            "or fit in this process by passing X.compute() and y.compute()."
+        ) from None
+
+
+@contextmanager
+def quietly_large() -> Iterator[None]:
+    """Send a large graph without Dask's advice to scatter it: scattered data die with their worker."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield
+
+
+def share(client: Client, value: object) -> Future:
+    """The future of a parcel with a snapshot of `value`. A worker fetches it once, for all its tasks."""
+    sealed = Sealed.of(value)
+    with quietly_large():
+        return client.submit(unpack, sealed.header, sealed.buffers, pure=False)
+
+
+def check_build(driver: str) -> None:
+    """Refuse to work for a driver whose tables the kernels here would misread."""
+    if driver != BUILD:
+        raise InputError(
+            f"The driver runs {driver}, but a worker runs {BUILD}. Install one version everywhere, "
+            "and run the driver on the workers' kind of processor."
+        )

@@ -1,0 +1,145 @@
+"""A dataset on workers gives what a local one gives, however its rows are cut."""
+
+import gc
+import os
+import pickle
+import time
+from dataclasses import replace
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from tenfill.cluster import bundles, shuffle
+from tenfill.cluster.parcels import Parcel, Sealed
+from tenfill.cluster.workers import Workers
+from tenfill.data.holdout import choose_holdout
+from tenfill.data.layout import Layout
+from tenfill.data.symmetry import Symmetry, with_images
+from tenfill.errors import InputError, LimitError
+from tenfill.estimators.inputs import read_training
+
+MODES = ["a", "b", "c"]
+
+
+def both(rows=50_000, partitions=7, seed=0):
+    """The same weighted rows here and on the cluster. One label of "c" has most of them."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.integers(40, size=(rows, 3)), columns=MODES)
+    frame.loc[rng.random(rows) < 0.7, "c"] = 3
+    frame = frame.assign(y=rng.standard_normal(rows), w=rng.integers(4, size=rows))
+    schema, local = read_training(frame[MODES], frame.y, frame.w, None, None)
+    lazy = dd.from_pandas(frame, npartitions=partitions)
+    return schema, local, read_training(lazy[MODES], lazy.y, lazy.w, None, None)[1]
+
+
+def assert_same_rows(left, right):
+    assert_array_equal(left.coords, right.coords)
+    assert_array_equal(left.values, right.values)
+    assert_array_equal(left.mass, right.mass)
+
+
+def test_samples_holdouts_and_images_do_not_depend_on_the_parts(client):
+    schema, local, remote = both(200_000)
+    assert remote.size == local.size
+    assert remote.checksum() == local.checksum()
+    assert_same_rows(remote.sample(1000), local.sample(1000))
+    assert_same_rows(remote.sample(1000, [0, 1]), local.sample(1000, [0, 1]))
+    swap = Symmetry(((0, 1, 2), (1, 0, 2)))
+    assert_same_rows(*(data.transform(with_images, swap).sample(1000) for data in (remote, local)))
+    for by in ("auto", "rows", "fibres"):
+        (train, held), (other_train, other_held) = (
+            next(choose_holdout(data, schema, 5, by).splits(data)) for data in (remote, local)
+        )
+        assert_same_rows(held, other_held)
+        assert_same_rows(train.sample(1000), other_train.sample(1000))
+
+
+def test_the_shards_are_the_local_ones_and_are_shared_evenly(client):
+    _, local, remote = both(80_000)
+    for here, there in zip(Layout.of(local).shards, Layout.of(remote).shards, strict=True):
+        for shard, twin in zip(here.map(tuple), there.map(tuple), strict=True):
+            for field, other in zip(shard, twin, strict=True):
+                assert_array_equal(field, other)
+        processes = set(there.map(lambda shard: os.getpid()))
+        assert len(processes) == 2
+        assert os.getpid() not in processes
+    assert any(here.map(lambda shard: shard.piece))
+
+
+@pytest.mark.parametrize(("groups", "partitions"), [(1, 3), (11, 1), (50, 9)])
+def test_a_shuffle_of_several_stages_keeps_the_order(client, monkeypatch, groups, partitions):
+    monkeypatch.setattr(shuffle, "_FAN", 3)
+    monkeypatch.setattr(Workers, "bundles_for", lambda self, rows: 11)
+    _, local, remote = both(3000, partitions)
+    here, there = (
+        data.regroup(lambda part: part.coords[:, 0] % groups, groups, lambda *pair: pair).map(tuple)
+        for data in (local, remote)
+    )
+    assert [group for group, _ in there] == list(range(groups))
+    for (_, rows), (_, other) in zip(here, there, strict=True):
+        assert_same_rows(rows, other)
+
+
+def test_a_step_keeps_its_arguments_as_they_were(client):
+    _, local, remote = both(100)
+    shift = np.ones(1)
+    shifted = remote.transform(lambda part, by: replace(part, values=part.values + by), shift)
+    shift[:] = 100
+    assert_array_equal(shifted.collect().values, local.collect().values + 1)
+
+
+def test_arrays_arrive_writable_and_on_a_cache_line():
+    table = np.arange(35, dtype=np.float32)[3:].reshape(4, 8)
+    buffers = []
+    message = pickle.dumps(Parcel([table]), protocol=5, buffer_callback=buffers.append)
+    frames = [memoryview(b"?" + bytes(buffer))[1:] for buffer in buffers]
+    for [arrived] in (pickle.loads(message, buffers=frames).value, Sealed.of([table]).open()):
+        assert_array_equal(arrived, table)
+        assert arrived.flags.writeable
+        assert arrived.ctypes.data % 64 == 0
+
+
+@pytest.mark.parametrize("kind", [LimitError, FileNotFoundError])
+def test_a_workers_error_arrives_as_it_was_raised(client, kind):
+    def refuse(*_):
+        raise kind("Too much.")
+
+    remote = both(100)[2]
+    with pytest.raises(kind, match="Too much"):
+        remote.map(refuse)
+    with pytest.raises(kind, match="Too much"):
+        remote.regroup(refuse, 2, refuse)
+
+
+def test_a_worker_of_another_build_refuses(client, monkeypatch):
+    monkeypatch.setattr(bundles, "BUILD", "tenfill 0 with 1-bit vectors")
+    with pytest.raises(InputError, match="1-bit vectors, but a worker runs"):
+        both(100)
+
+
+def test_spilled_bundles_are_read_back(client):
+    _, local, remote = both()
+
+    def spill(dask_worker):
+        while dask_worker.data.fast:
+            dask_worker.data.evict()
+        return len(dask_worker.data.slow)
+
+    assert remote.size
+    assert sum(client.run(spill).values()) >= 7
+    assert remote.checksum() == local.checksum()
+
+
+def test_workers_forget_a_dataset_with_its_last_reference(client):
+    gc.disable()
+    try:
+        assert Layout.of(both()[2]).shape == (40, 40, 40)
+        deadline = time.monotonic() + 10
+        while client.who_has() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert not client.who_has()
+    finally:
+        gc.enable()
