@@ -1,13 +1,14 @@
 """The full moment program: tenfill's solver against SCS, and the largest sizes that it reaches.
 
 SCS runs at a tolerance of 1e-5 on two forms of the same program: the plain one over all monomials, and
-tenfill's four blocks. Its error is that of its objective, measured from tenfill's verified bounds.
+tenfill's four blocks. On the blocks it then runs at ever finer tolerances, until its solution proves the gap
+at which tenfill stops; only the last of those runs is counted.
 """
 
 import argparse
 import time
 from collections.abc import Callable, Iterator
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, product
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from benchmarks.common import geometric_mean, isolated, table
 from tenfill import sos
 from tenfill.arrays import Floats, Ints
 from tenfill.sos.moments import MomentProgram
+from tenfill.sos.results import TARGET_GAP
 
 NORMS = {"injective": sos.injective_norm, "nuclear": sos.nuclear_norm}
 # The rows that must vanish, the rows of the cones, the cones' orders, and where the third moments are.
@@ -45,25 +47,8 @@ def unreduced(shape: tuple[int, ...], degree: int) -> Conic:
     return spheres, cone, [len(basis)], np.array(third)
 
 
-def reduced(shape: tuple[int, ...], degree: int) -> Conic:
-    """tenfill's blocks, with their entries in the order that SCS reads."""
-    program = MomentProgram(shape, degree)
-    rows = []
-    for block in program.blocks:
-        column, row = np.triu_indices(block.size)
-        rows.append(block.span.start + row * (row + 1) // 2 + column)
-    count, sizes = program.matrix.shape[1], [block.size for block in program.blocks]
-    return (
-        sparse.csr_array((0, count)),
-        program.matrix[np.concatenate(rows)],
-        sizes,
-        np.arange(count)[program.third],
-    )
-
-
-def solve_with_scs(form: Any, tensor: Floats, degree: int, norm: str, seconds: float) -> float:
-    """SCS's value of a norm. Building the program counts, as it does for tenfill."""
-    zero, cone, sizes, third = form(tensor.shape, degree)
+def run_scs(conic: Conic, tensor: Floats, norm: str, tolerance: float, seconds: float) -> dict[str, Any]:
+    zero, cone, sizes, third = conic
     cost = np.zeros(cone.shape[1])
     if norm == "injective":
         fixed, values, cost[third] = [0], np.ones(1), -tensor.ravel()
@@ -72,8 +57,34 @@ def solve_with_scs(form: Any, tensor: Floats, degree: int, norm: str, seconds: f
     matrix = sparse.vstack([sparse.eye_array(len(cost), format="csr")[fixed], zero, -cone], format="csc")
     data = {"A": matrix, "b": np.append(values, np.zeros(matrix.shape[0] - len(values))), "c": cost}
     cones = {"z": len(values) + zero.shape[0], "s": sizes}
-    solver = scs.SCS(data, cones, eps_abs=1e-5, eps_rel=1e-5, time_limit_secs=seconds, verbose=False)
-    return abs(solver.solve()["info"]["pobj"])
+    return scs.solve(
+        data, cones, eps_abs=tolerance, eps_rel=tolerance, time_limit_secs=seconds, verbose=False
+    )
+
+
+def plain_value(tensor: Floats, norm: str, seconds: float) -> float:
+    """SCS's objective on the unreduced program. Building the program counts, as it does for tenfill."""
+    return abs(run_scs(unreduced(tensor.shape, 6), tensor, norm, 1e-5, seconds)["info"]["pobj"])
+
+
+def verified_gap(tensor: Floats, norm: str, tolerance: float, seconds: float) -> float:
+    """The gap that SCS's solution of tenfill's blocks proves, after tenfill's repairs."""
+    program = MomentProgram(tensor.shape, 6)
+    order = []  # SCS reads each triangle by columns.
+    for block in program.blocks:
+        column, row = np.triu_indices(block.size)
+        order += (block.span.start + row * (row + 1) // 2 + column).tolist()
+    count, sizes = program.matrix.shape[1], [block.size for block in program.blocks]
+    conic = sparse.csr_array((0, count)), program.matrix[order], sizes, np.arange(count)[program.third]
+    solution = run_scs(conic, tensor, norm, tolerance, seconds)
+    moments, gram = solution["x"], solution["y"][-len(order) :][np.argsort(order)]
+    if norm == "injective":
+        dual = tensor.ravel()
+    else:
+        dual, moments[program.third] = -solution["y"][: tensor.size], tensor.ravel()
+    return 1 - dual @ moments[program.third] / (
+        program.mass_bound(moments) * program.injective_bound(gram, dual)
+    )
 
 
 def on_one_core(function: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[Any, float]:
@@ -88,27 +99,22 @@ def gaussian(size: int, seed: int) -> Floats:
 
 def against_scs(seeds: int, limit: float) -> Iterator[list[object]]:
     ratios = []
-    for norm, function in NORMS.items():
-        for seed in range(seeds):
-            tensor = gaussian(4, seed)
-            result, seconds = on_one_core(function, tensor, 6, solver="sdp", n_jobs=1)
-            row: list[object] = [
-                norm,
-                seed,
-                on_one_core(function, tensor, 6, n_jobs=1)[1],
-                seconds,
-                result.gap,
-            ]
-            for form in (unreduced, reduced):
-                value, theirs = on_one_core(solve_with_scs, form, tensor, 6, norm, limit)
-                ratios.append(theirs / seconds)
-                row += [
-                    theirs,
-                    max(value - result.upper, result.lower - value, 0.0) / result.value,
-                    ratios[-1],
-                ]
-            yield row
-    yield ["geometric mean", *[""] * 6, geometric_mean(ratios[::2]), "", "", geometric_mean(ratios[1::2])]
+    for (norm, function), seed in product(NORMS.items(), range(seeds)):
+        tensor = gaussian(4, seed)
+        result, ours = on_one_core(function, tensor, 6, solver="sdp", n_jobs=1)
+        value, plain = on_one_core(plain_value, tensor, norm, limit)
+        assert abs(value / result.value - 1) < 1e-3, "The two programs disagree."
+        tries = []
+        for tolerance in 10 ** -np.arange(5, 9.1, 0.5):
+            tries.append(on_one_core(verified_gap, tensor, norm, tolerance, limit))
+            if tries[-1][0] <= TARGET_GAP:
+                break
+        (loose_gap, loose), (_, tight) = tries[0], tries[-1]
+        ratios.append([plain / ours, loose / ours, tight / ours])
+        auto = on_one_core(function, tensor, 6, n_jobs=1)[1]
+        yield [f"{norm}, seed {seed}", auto, ours, result.gap, plain, loose, loose_gap, tight]
+    plain, loose, tight = (f"{geometric_mean(column):.1f}x" for column in zip(*ratios, strict=True))
+    yield ["Ratio to sdp, geometric mean", "", "", "", plain, loose, "", tight]
 
 
 def large(norm: str, size: int, degree: int, jobs: int | None) -> tuple[str, float]:
@@ -124,10 +130,8 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, help="threads for the large programs")
     options = parser.parse_args()
     if "scs" in options.parts:
-        peers = [
-            f"{name}: {what}" for name in ("SCS, plain", "SCS, blocks") for what in ("s", "error", "ratio")
-        ]
-        header = ["4 x 4 x 4, degree 6", "Seed", "auto: s", "sdp: s", "sdp: gap", *peers]
+        header = ["4 x 4 x 4, degree 6, seconds", "auto", "sdp", "its gap", "SCS, unreduced"]
+        header += ["SCS, blocks", "its gap", "SCS, blocks, to a verified gap"]
         table(header, against_scs(options.seeds, options.limit))
     if "large" in options.parts:
         cases = [(norm, size, degree) for size, degree in ((8, 6), (20, 4)) for norm in NORMS]

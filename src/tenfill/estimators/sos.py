@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import norm
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from tenfill.arrays import Floats, Ints
 from tenfill.data.columns import read_numbers
@@ -69,13 +69,25 @@ class SoSPredictor:
 class _SoSEstimator(Estimator):
     """The settings that both estimators have, and the way from them to a certified fit and back."""
 
-    degree: int
-    radius: float | None
-    alpha: float | None
-    solver: str
-
     certificate_: Certificate
     alpha_: float | None
+
+    def __init__(
+        self,
+        degree: int = 6,
+        *,
+        radius: float | None = None,
+        alpha: float | None = None,
+        solver: str = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.degree = degree
+        self.radius = radius
+        self.alpha = alpha
+        self.solver = solver
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     @property
     def _validates(self) -> bool:
@@ -157,15 +169,12 @@ class SoSCompleter(_SoSEstimator, BaseCompleter):
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
-        self.degree = degree
-        self.radius = radius
-        self.alpha = alpha
+        super().__init__(
+            degree, radius=radius, alpha=alpha, solver=solver, random_state=random_state, n_jobs=n_jobs
+        )
         self.max_abs = max_abs
-        self.solver = solver
         self.symmetric = symmetric
         self.holdout = holdout
-        self.random_state = random_state
-        self.n_jobs = n_jobs
 
     def _fit(self, data: Dataset, seed: int) -> None:
         self._check_data(data)
@@ -266,27 +275,13 @@ class SoSRegressor(_SoSEstimator):
 
     coef_: Floats
 
-    def __init__(
-        self,
-        degree: int = 6,
-        *,
-        radius: float | None = None,
-        alpha: float | None = None,
-        solver: str = "auto",
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.degree = degree
-        self.radius = radius
-        self.alpha = alpha
-        self.solver = solver
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the measurements `y`, (n,), taken with the tensors `X`, (n, d1, d2, d3)."""
         sensors = read_array(X, "X", 4)
-        values, weights = read_numbers(y, len(sensors), "y"), np.ones(len(sensors))
+        values = read_numbers(y, len(sensors), "y")
+        if np.asarray(y).ndim == 2:
+            column_or_1d(values[:, None], warn=True)  # scikit-learn's warning for a column.
+        weights = np.ones_like(values)
         if sample_weight is not None:
             weights = read_numbers(sample_weight, len(sensors), "sample_weight")
             if weights.min() < 0 or not weights.any():
@@ -294,10 +289,9 @@ class SoSRegressor(_SoSEstimator):
         self._check_settings(sensors.shape[1:])
         rng = np.random.default_rng(seed_of(self.random_state))
         scale = root_mean_square(values, weights) or 1.0
-        size = (
-            float(norm([norm(sensor.ravel(), check_finite=False) for sensor in sensors])) / sensors.size**0.5
-            or 1.0
-        )
+        # BLAS's norm neither overflows nor copies the sensors.
+        lengths = np.array([norm(sensor.ravel(), check_finite=False) for sensor in sensors])
+        size = root_mean_square(lengths) / sensors[0].size ** 0.5 or 1.0
         units = _Units(scale, scale / size)
 
         def design(weights: Floats) -> Sensing:

@@ -77,7 +77,7 @@ class Atoms:
 
     def distinct(self, overlap: float) -> "Atoms":
         """Without the atoms that overlap an earlier one this much."""
-        return self.select(~np.triu(self.overlaps(self) > overlap, 1).any(axis=0))
+        return self.select(np.triu(self.overlaps(self), 1).max(axis=0, initial=0) <= overlap)
 
     def merged(self, overlap: float) -> "Atoms":
         """Largest first, each atom taking over the weight of the smaller ones that overlap it this much."""

@@ -55,7 +55,7 @@ def descend_in_box(objective: Objective, start: Atoms, effort: Effort, rng: np.r
     if not len(cells):
         return Boxed(descent, design.pull(descent.residuals))
 
-    held, multipliers, least = cells[:0], np.zeros(0), np.inf
+    held, multipliers, least = cells[:0], entries[:0], np.inf
     share = 2 / sum(design.shape)  # Several times what the data have to say about one entry.
     inner = replace(effort, rounds=4, seconds=effort.seconds / 40)
     for done in range(_ROUNDS):

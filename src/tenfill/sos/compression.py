@@ -38,7 +38,9 @@ class Compression:
                 continue
             unfolding = np.moveaxis(core, mode, 0).reshape(size, -1)
             wide = size < unfolding.shape[1]
-            left, singular, _ = np.linalg.svd(np.linalg.qr(unfolding.T, "r").T if wide else unfolding, False)
+            left, singular, _ = np.linalg.svd(
+                np.transpose(np.linalg.qr(unfolding.T, "r")) if wide else unfolding, False
+            )
             basis = left[:, singular > _NEGLIGIBLE * singular[0]]
             if basis.shape[1] < size:
                 bases[mode] = basis

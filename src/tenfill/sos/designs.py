@@ -90,7 +90,7 @@ class Completion(Design):
     def of(coords: Ints, values: Floats, shares: Floats, shape: tuple[int, ...]) -> "Completion":
         """From cells, (n, 3), that may repeat."""
         pattern, positions = Pattern.of(coords, shape)
-        totals = np.bincount(positions, shares)
+        totals = np.bincount(positions, shares).astype(float)
         means = np.bincount(positions, shares * values) / totals
         return Completion(pattern, means, totals, float(shares @ (values - means[positions]) ** 2))
 

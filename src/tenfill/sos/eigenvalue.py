@@ -51,7 +51,8 @@ def lanczos_bound(
     `leading` holds rows, (k, order), that nearly span the leading eigenvectors, and their images. That block
     and its coupling to the rest are bounded directly, so the result is as sharp as they are exact.
     """
-    top, coupling, known = 0.0, 0.0, np.empty((0, order))
+    top = coupling = 0.0
+    known: Floats = np.empty((0, order))
     if leading is not None:
         squares, rotation = np.linalg.eigh(leading[0] @ leading[0].T)
         # Nearly dependent rows would cost accuracy, and something must be left for Lanczos.
@@ -64,7 +65,8 @@ def lanczos_bound(
     def outside(vector: Floats) -> Floats:
         return vector - (known @ vector) @ known if len(known) else vector
 
-    vector, previous = outside(rng.standard_normal(order)), np.zeros(order)
+    vector = outside(rng.standard_normal(order))
+    previous = np.zeros_like(vector)
     vector /= np.linalg.norm(vector)
     diagonal: list[float] = []
     lengths: list[float] = []

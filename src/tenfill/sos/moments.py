@@ -66,8 +66,10 @@ class Block:
         self.counts = counts
         self.size = sum(counts.values())
         self.span = slice(start, start + self.size * (self.size + 1) // 2)
-        # The solver works on D M D, with this diagonal D: at any point, each degree's part has length one.
-        self.scales = np.repeat([count**-0.5 for count in counts.values()], list(counts.values()))
+        # The solver works on D M D, with this diagonal D. At any point each degree's part then has length
+        # one, or a half if it is not multilinear, which saves about a quarter of the steps.
+        lengths = [(1 if max(degrees) < 2 else 0.5) / count**0.5 for degrees, count in counts.items()]
+        self.scales = np.repeat(lengths, list(counts.values()))
         rows, columns = np.tril_indices(self.size)
         self._lower = rows * self.size + columns
         self._factors = np.where(rows == columns, 1, np.sqrt(2))

@@ -20,7 +20,7 @@ from tenfill.sos.results import OPTIMAL_GAP, TARGET_GAP, relative_gap
 # (mass, tensor, p, q) -> the minimiser of the objective + p/2 (. - mass)^2 + q/2 |. - tensor|^2
 ProximalStep = Callable[[float, Floats, float, float], tuple[float, Floats]]
 
-_EXACT_STEPS = 25  # After these, one eigendecomposition serves several steps.
+_EXACT_STEPS = 8  # After these, one eigendecomposition serves several steps.
 _RENEW_EVERY = 5
 _MAX_STEPS = 6000
 _EARLY_STEPS = (3, 7, 13, 21)  # Too soon for the repairs to say which side lags.

@@ -109,7 +109,7 @@ class SparseTensor(Tensor):
     def of(coords: Ints, values: Floats, shape: tuple[int, ...]) -> "SparseTensor":
         """The tensor with these entries, those of a repeated cell added up."""
         pattern, positions = Pattern.of(coords, shape)
-        return SparseTensor(pattern, np.bincount(positions, values))
+        return SparseTensor(pattern, np.bincount(positions, values).astype(float))
 
     def contract(self, factors: Sequence[Floats], mode: int) -> Floats:
         order, bounds, rows = self.pattern.by_mode[mode]

@@ -56,7 +56,7 @@ def rehearse(objective: Objective, folds: Sequence[Fold], rng: np.random.Generat
 
 def _with_missing(model: Atoms, start: Atoms) -> Atoms:
     """A high penalty drops the start's weaker atoms, which nothing else finds, so offer them again."""
-    return model.beside(start.select((start.overlaps(model) < 0.8).all(axis=1)).scaled(0))
+    return model.beside(start.select(start.overlaps(model).max(axis=1, initial=0) < 0.8).scaled(0))
 
 
 def _best_penalty(
