@@ -29,6 +29,7 @@ from tenfill.runtime.progress import advance
 from tenfill.runtime.stages import Stages
 
 _FEW_ROWS, _MANY_ROWS = 10_000, 1_000_000
+_MAX_SAMPLED = 4  # Chains.
 _WITHOUT_FIBRES = (
     "Estimates are not corrected by the residuals in their own fibres: that needs every row in one process, "
     f"and at most {MAX_GATHERED_ROWS:,} are taken from a cluster. The held-out error is that of this model."
@@ -56,7 +57,10 @@ def fit_bayes(data: Dataset, holdout: Holdout, seed: int, budget: float, stages:
         return Target(Layout.of(images), lines, schema.symmetry)
 
     advance("Sorting", 0.0)
-    splits = list(holdout.splits(data, 2 if data.size <= _FEW_ROWS else 1))
+    # Few rows need more folds, for intervals that rest on enough errors.
+    splits = list(
+        holdout.splits(data, 4 if data.size <= _FEW_ROWS / 4 else 2 if data.size <= _FEW_ROWS else 1)
+    )
     trains = [train.transform(units.standardise) for train, _ in splits or [(data, None)]]
     held = [units.standardise(rows) for _, rows in splits]
     runner = Runner([target(train) for train in trains], stages, began + 0.5 * budget)
@@ -66,7 +70,7 @@ def fit_bayes(data: Dataset, holdout: Holdout, seed: int, budget: float, stages:
     tried, converged = NOT_TRIED, True
     if splits:
         tuned = stages.run(Tuned, partial(Tuner(runner, held).tune, chains))
-        chains, converged = tuned.chains, tuned.converged
+        chains, converged = tuned.chains[:_MAX_SAMPLED], tuned.converged
         posteriors = runner.posteriors(tuned)
         del runner, tuned  # Their layouts and blocks, and below the folds, are as large as what comes next.
         tried = try_out(posteriors, trains, held, holdout, data.is_gatherable)
@@ -85,7 +89,7 @@ def fit_bayes(data: Dataset, holdout: Holdout, seed: int, budget: float, stages:
     trials = [
         Trial(train, rows, units.restore(estimates), units.scale * spread)
         for (train, rows), estimates, spread in zip(
-            splits, tried.estimates, tried.spreads_for(posterior, held), strict=True
+            splits, tried.estimates, tried.spreads_for(posterior), strict=True
         )
     ]
     warnings = [] if data.is_gatherable else [_WITHOUT_FIBRES]

@@ -134,15 +134,22 @@ class Tuner:
             wider = self._advance([chain.widened(width) for chain in best.leg.chains], 10)
             gain = wider.gain_over(best)
             # With few held-out rows a small gain may not show; then the wider model is the safer one, and cheap.
-            if gain > _WORTHWHILE - 25 / len(best.errors):
+            if gain > _WORTHWHILE - 100 / len(best.errors):
                 best = wider
+        return self._settle(best)
+
+    def _settle(self, best: _Scored) -> Tuned:
+        # Few held-out rows cannot show a slow gain, so it takes several quiet legs to trust them.
+        patience, quiet = 3 if len(best.errors) < 500 else 1, 0
+        blocks = [made[2:] for made in best.leg.blocks]
         for done in range(_MAX_LEGS):
             if self.runner.late:
                 break
             advance("Settling", done / _MAX_LEGS)
             before, best = best, self._advance(best.leg.chains, 0)
-            if best.gain_over(before) < 2 * _WORTHWHILE:
-                blocks = [old[2:] + new for old, new in zip(before.leg.blocks, best.leg.blocks, strict=True)]
+            blocks = [old[2 - 4 * patience :] + new for old, new in zip(blocks, best.leg.blocks, strict=True)]
+            quiet += best.gain_over(before) < 2 * _WORTHWHILE
+            if quiet == patience:
                 return Tuned(best.leg.chains, blocks, not self.runner.late)
         return Tuned(best.leg.chains, best.leg.blocks, False)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tenfill.arrays import Floats
+from tenfill.arrays import Floats, Ints
 from tenfill.bayes.correction import Surroundings, choose_amounts, scored, summarise, tamed
 from tenfill.bayes.posterior import Posterior
 from tenfill.data.dataset import Dataset
@@ -13,29 +13,53 @@ from tenfill.data.holdout import Holdout
 from tenfill.data.labels import Cells
 from tenfill.data.observations import Observations
 
+_PROBES = 2000
+
+
+@dataclass(frozen=True)
+class _Probe:
+    """What a posterior says of cells that are like the held-out ones, but that no chain is given later."""
+
+    cells: Ints
+    means: Floats
+    spreads: Floats
+
+    @staticmethod
+    def of(posterior: Posterior, cells: Ints) -> "_Probe":
+        means = posterior.means(cells)
+        return _Probe(cells, means, np.hypot(posterior.doubts(cells, means), posterior.noise_at(cells)))
+
 
 @dataclass(frozen=True)
 class Tried:
-    """The correction's `amounts`, and for each fold's rows the corrected estimates, spreads and noise."""
+    """The correction's `amounts`, and for each fold its rows' corrected estimates and their spreads.
+
+    `typical` is the median error of those, in spreads.
+    """
 
     amounts: Floats
     estimates: list[Floats]
     spreads: list[Floats]
-    noises: list[Floats]
+    probes: list[_Probe]
+    typical: float
 
-    def spreads_for(self, final: Posterior, held: Sequence[Observations]) -> list[Floats]:
+    def spreads_for(self, final: Posterior) -> list[Floats]:
         """The spreads against which to calibrate the final posterior's.
 
-        A flexible model of few rows raises its estimate of the noise when it is given more of
-        them, although its errors fall. Intervals should not widen on that account.
+        On few rows the two differ. The final one pools more rows, chains and sweeps, so it errs
+        less, and yet it can be wider. Its widening is taken out, and it is credited with a third
+        of the squared distance that its estimates moved: the rest is its own sampling error.
         """
-        pairs = zip(held, self.noises, self.spreads, strict=True)
-        return [
-            spread * max(1.0, np.median(final.noise_at(rows.coords) / noise)) for rows, noise, spread in pairs
-        ]
+        spreads = []
+        for spread, before in zip(self.spreads, self.probes, strict=True):
+            after = _Probe.of(final, before.cells)
+            moved = np.median(np.abs(after.means - before.means) / before.spreads) / max(self.typical, 1e-9)
+            errors = np.sqrt(1 - min(moved**2, 1) / 3)
+            spreads.append(spread * max(1.0, np.median(after.spreads / before.spreads) / errors))
+        return spreads
 
 
-NOT_TRIED = Tried(np.zeros(0), [], [], [])
+NOT_TRIED = Tried(np.zeros(0), [], [], [], 0.0)
 
 
 def try_out(
@@ -47,13 +71,17 @@ def try_out(
 ) -> Tried:
     """Posterior k was fitted to `trains[k]`, without `held[k]`. `fibres` allows the correction by fibre."""
     schema = holdout.schema
-    estimates, noises, spreads, features = [], [], [], []
+    estimates, noises, spreads, features, probes = [], [], [], [], []
     for posterior, train, rows in zip(posteriors, trains, held, strict=True):
         residuals = summarise(train.transform(scored, posterior), posterior, fibres)
         means, noise = posterior.means(rows.coords), posterior.noise_at(rows.coords)
         estimates.append(means + residuals.skew * noise)
         noises.append(noise)
         spreads.append(np.hypot(posterior.doubts(rows.coords, means), noise))
+        shuffled = np.random.default_rng(0).permuted(
+            np.resize(rows.coords, (_PROBES, len(rows.shape))), axis=0
+        )
+        probes.append(_Probe.of(posterior, shuffled))
         features.append(Surroundings(residuals, schema).features(Cells.known(rows.coords), noise))
     rows, noise, spread = Observations.join(held), np.concatenate(noises), np.concatenate(spreads)
     # Rows count by their whole spread, or those of barely seen labels would decide.
@@ -63,4 +91,4 @@ def try_out(
     )
     additions = np.split(added * spread, np.cumsum(list(map(len, held)))[:-1])
     corrected = [estimate + addition for estimate, addition in zip(estimates, additions, strict=True)]
-    return Tried(amounts, corrected, spreads, noises)
+    return Tried(amounts, corrected, spreads, probes, float(np.median(np.abs(scores - added))))

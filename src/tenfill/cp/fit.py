@@ -11,13 +11,14 @@ from tenfill.cp.als import Descent
 from tenfill.cp.factors import Factors
 from tenfill.cp.search import MAX_CHOSEN_RANK, Search, alive, filled
 from tenfill.cp.start import graph_start
+from tenfill.cp.unseen import with_mean_rows
 from tenfill.data.dataset import Dataset
 from tenfill.data.layout import Layout
 from tenfill.data.observations import Observations
 from tenfill.runtime.progress import advance
 from tenfill.runtime.stages import Stages
 
-_DEFAULT_RANK, _DEFAULT_ALPHA = 2, 0.1  # Where nothing is held out to choose by.
+_DEFAULT_RANK, _DEFAULT_ALPHA = 2, 0.01  # Where nothing is held out to choose by.
 _STAGE_SWEEPS = 10
 _NEARLY_EXACT = 1e-3  # A relative error below which single precision would become the limit.
 
@@ -57,8 +58,9 @@ def fit_cp(
     predicted = None
     if held is not None:
         progress = _sweep(progress, layouts, settings, settings.max_iter * 3 // 4, stages)
-        predicted = progress.descent.factors.values(held.coords).astype(float)
-        progress.descent = progress.descent.afresh(progress.descent.dtype)
+        factors = with_mean_rows(progress.descent.factors, train.counts)
+        predicted = factors.values(held.coords).astype(float)
+        progress.descent = Descent(factors, progress.descent.alpha, settings.nonneg)
         layouts = cache(partial(Layout.of, data))
     return _sweep(progress, layouts, settings, settings.max_iter, stages), predicted
 

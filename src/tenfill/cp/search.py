@@ -7,6 +7,7 @@ import numpy as np
 from tenfill.cp.als import Descent
 from tenfill.cp.factors import Factors
 from tenfill.cp.start import random_components
+from tenfill.cp.unseen import with_mean_rows
 from tenfill.data.layout import Layout
 from tenfill.data.observations import Observations
 from tenfill.quality.calibration import root_mean_square
@@ -104,7 +105,8 @@ class Search:
         return self.stages.run(Candidate, stage)
 
     def _error(self, factors: Factors) -> float:
-        return root_mean_square(self.held.values - factors.values(self.held.coords), self.held.weights)
+        predicted = with_mean_rows(factors, self.layout.data.counts).values(self.held.coords)
+        return root_mean_square(self.held.values - predicted, self.held.weights)
 
 
 def alive(factors: Factors) -> Factors:

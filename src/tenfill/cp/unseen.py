@@ -1,10 +1,12 @@
 """Where labels that were not seen stand among those that were."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
+from tenfill.cp.factors import Factors
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,15 @@ class Bracket:
         codes = order.take(places, mode="clip")
         absent = (places < 0) | (places == len(known)) | np.isnan(new)
         return Bracket(codes, np.where(absent, np.inf, np.abs(known[codes] - new)))
+
+
+def with_mean_rows(factors: Factors, counts: Sequence[Ints]) -> Factors:
+    """A copy in which labels without observations have their mode's mean row, where a ridge leaves zeros."""
+    result = factors.copy()
+    for matrix, count in zip(result.matrices, counts, strict=True):
+        if not count.all():
+            matrix[count == 0] = matrix[count > 0].mean(axis=0)
+    return result
 
 
 def interpolated_rows(factor: Floats, known: Floats | None, new: Floats) -> Floats:

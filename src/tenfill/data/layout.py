@@ -57,7 +57,8 @@ class _Plan:
     @staticmethod
     def of(mode: int, counts: Ints, size: int) -> "_Plan":
         pieces = np.maximum(counts // size, 1)
-        stretch = np.cumsum(counts + _ROW_COST) // size
+        cost = np.cumsum(counts + _ROW_COST)
+        stretch = cost // (size * min(cost[-1] // max(counts.sum(), 1), 4))
         alone = pieces > 1
         opens = np.concatenate([[True], (np.diff(stretch) > 0) | alone[1:] | alone[:-1]])
         starts = np.flatnonzero(opens)

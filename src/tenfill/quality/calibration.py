@@ -14,7 +14,7 @@ from tenfill.errors import InputError
 from tenfill.kernels.keys import fibre_keys
 
 _SCORES = np.linspace(-4.0, 4.0, 81)
-_ROWS_PER_BAND = 200
+_ROWS_PER_BAND = 80
 _MAX_BANDS = 10
 
 

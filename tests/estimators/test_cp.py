@@ -1,0 +1,76 @@
+"""CPCompleter."""
+
+import numpy as np
+import pytest
+from synthetic import low_rank, planted, with_holes
+
+from tenfill import CPCompleter
+
+PROBLEM = planted((30, 25, 20), 3, 5000)
+
+
+def test_it_chooses_the_rank_and_its_factors_reproduce_predict():
+    model = CPCompleter().fit(PROBLEM.X, 7 * PROBLEM.y)
+    assert model.rank_ == model.report_.rank == 3
+    assert model.report_.converged
+    dense = np.einsum("r,ir,jr,kr->ijk", model.weights_, *model.factors_)
+    np.testing.assert_allclose(model.predict(PROBLEM.X_test), dense[*PROBLEM.X_test.T], atol=1e-12)
+    assert np.std(dense[*PROBLEM.X_test.T] / 7 - PROBLEM.truth) < 0.04
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_stated_objective_is_stationary(weighted):
+    alpha, X = 2.0, PROBLEM.X
+    weights = np.random.default_rng(0).uniform(0.5, 3, len(X)) if weighted else np.ones(len(X))
+    model = CPCompleter(3, alpha, dtype="float64", tol=1e-14).fit(X, PROBLEM.y, weights if weighted else None)
+    scale = np.sqrt(np.average(PROBLEM.y**2, weights=weights))
+    first, second, third = (factor * np.cbrt(model.weights_ / scale) for factor in model.factors_)
+    gradient = alpha * first
+    errors = weights * (model.predict(X) - PROBLEM.y) / scale
+    np.add.at(gradient, X[:, 0], errors[:, None] * second[X[:, 1]] * third[X[:, 2]])
+    assert np.abs(gradient).max() < 1e-3
+
+
+@pytest.mark.parametrize("positive", [False, True])
+def test_noiseless_data_come_back_to_eight_digits(positive):
+    problem = with_holes(low_rank((20, 20, 20), 3, positive=positive), 0.5)
+    assert problem.error(CPCompleter().fit(problem.X, problem.y)) < 1e-8 * problem.y.std()
+
+
+def test_nonneg_keeps_factors_and_intervals_non_negative():
+    problem = with_holes(low_rank((20, 20, 20), 3, positive=True), 0.5, noise=0.05)
+    model = CPCompleter(nonneg=True).fit(problem.X, problem.y)
+    assert min(model.weights_.min(), *(factor.min() for factor in model.factors_)) >= 0
+    assert model.predict_interval(problem.X_test)[0].min() >= 0
+    assert problem.error(model) < 0.02
+
+
+@pytest.mark.parametrize("sweeps", [1, 2, 13])
+def test_a_tolerance_of_zero_runs_exactly_max_iter_sweeps(sweeps):
+    assert CPCompleter(3, 0.1, max_iter=sweeps, tol=0).fit(PROBLEM.X, PROBLEM.y).n_iter_ == sweeps
+
+
+def test_sparse_positive_ratings_keep_one_sign():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(size, size=6000) for size in (1500, 800, 10)])
+    model = CPCompleter().fit(X, 7 + rng.standard_normal(6000))
+    assert model.report_.holdout_rmse < 1.6
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"rank": 0},
+        {"rank": 2.5},
+        {"rank": 5000},
+        {"alpha": -1},
+        {"dtype": "int8"},
+        {"init": "svd"},
+        {"max_iter": 0},
+        {"holdout": None},
+        {"n_jobs": 0},
+    ],
+)
+def test_a_bad_setting_is_named(setting):
+    with pytest.raises(ValueError, match=next(iter(setting))):
+        CPCompleter(**setting).fit(PROBLEM.X, PROBLEM.y)

@@ -1,0 +1,59 @@
+"""top_k, against sorting every prediction."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from synthetic import planted
+
+import tenfill
+
+PROBLEM = planted((20, 30, 6), 2, 1500)
+FRAME = pd.DataFrame(
+    {"user": PROBLEM.X[:, 0], "item": [f"i{code:02}" for code in PROBLEM.X[:, 1]], "week": PROBLEM.X[:, 2]}
+)
+ITEMS = sorted(set(FRAME["item"]))
+CONTEXTS = pd.DataFrame({"week": [0, 5, 0, 2], "user": [3, 19, 3, 999]})
+
+pytestmark = pytest.mark.filterwarnings("ignore::tenfill.TenfillWarning")
+
+
+@pytest.fixture(scope="module", params=[tenfill.Completer, tenfill.CPCompleter])
+def model(request):
+    fibre_effects = np.random.default_rng(0).standard_normal((20, 30))[PROBLEM.X[:, 0], PROBLEM.X[:, 1]]
+    return request.param(ordered=["week"]).fit(FRAME, PROBLEM.y + 0.3 * fibre_effects)
+
+
+@pytest.mark.parametrize("exclude_observed", [False, True])
+def test_it_matches_sorting(model, exclude_observed):
+    labels, scores = model.top_k(CONTEXTS, "item", 5, exclude_observed=exclude_observed)
+    for context, best, values in zip(CONTEXTS.itertuples(), labels, scores, strict=True):
+        seen = (
+            FRAME.query(f"user == {context.user} and week == {context.week}")["item"]
+            if exclude_observed
+            else []
+        )
+        items = sorted(set(ITEMS) - set(seen))
+        predicted = pd.Series(
+            model.predict(pd.DataFrame({"user": context.user, "item": items, "week": context.week})), items
+        )
+        assert best.tolist() == predicted.nlargest(5).index.tolist()
+        np.testing.assert_allclose(values, predicted.nlargest(5), atol=1e-5)
+
+
+def test_too_few_labels_leave_blanks(model):
+    labels, scores = model.top_k(
+        CONTEXTS[3:], "item", 99, exclude=pd.DataFrame({"user": 999, "item": ITEMS[1:], "week": 2})
+    )
+    assert labels.tolist() == [[ITEMS[0]] + [None] * 29]
+    assert np.isnan(scores).sum() == 29
+
+
+def test_a_loaded_model_has_to_be_told_what_was_observed(model, tmp_path):
+    model.save(tmp_path / "model")
+    loaded = tenfill.load(tmp_path / "model")
+    with pytest.raises(ValueError, match="exclude"):
+        loaded.top_k(CONTEXTS, "item", exclude_observed=True)
+    assert (
+        loaded.top_k(CONTEXTS, "item", exclude=FRAME)[0]
+        == model.top_k(CONTEXTS, "item", exclude_observed=True)[0]
+    ).all()
