@@ -43,7 +43,7 @@ def load_case(path: Path) -> Case:
 
 
 def planted(shape: Sequence[int], rank: int, rows: int, seed: int = 0, noise: float = 0.1) -> Case:
-    """Uniform noisy cells of a CP tensor of unit variance with Gaussian factors; the test rows have no noise."""
+    """Uniform noisy cells of a Gaussian CP tensor of unit variance; the test rows have no noise."""
     rng = np.random.default_rng(seed)
     factors = [rng.standard_normal((size, rank)) for size in shape]
     coords = np.column_stack([rng.integers(size, size=rows + 20_000, dtype=np.int32) for size in shape])

@@ -32,7 +32,7 @@ def arrays() -> Iterator[tuple[str, Floats, Floats]]:
 
 
 def tensorly_path(holed: Floats, truth: Floats, rank: int) -> tuple[float, float, float]:
-    """Its least error on the hidden cells, the seconds to come within 1% of that, and the seconds of the whole fit."""
+    """Its least error on the hidden cells, the seconds to come within 1% of it, and the seconds in all."""
     cells = np.argwhere(np.isnan(holed) & ~np.isnan(truth))
     path, spent, resumed = [], 0.0, time.perf_counter()
 

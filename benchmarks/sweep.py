@@ -72,9 +72,7 @@ def main() -> None:
         for (threads, dtype), found in ratios.items()
     )
     table(["Threads", "Precision", "Geometric mean", "Least"], summary)
-    print(
-        f"\nTraining error / SPLATT's after {options.sweeps} sweeps, geometric mean: {geometric_mean(progress):.2f}"
-    )
+    print(f"\nTraining error / SPLATT's, geometric mean: {geometric_mean(progress):.2f}")
 
 
 if __name__ == "__main__":

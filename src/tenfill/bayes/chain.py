@@ -23,7 +23,7 @@ _EVEN_SWEEPS = 8  # After widening, every label counts alike for this long.
 _REACH = 1.7
 _PINNED = 1e25  # A prior precision that no data can move.
 _LEAST_VARIANCE = 1e-11  # Single precision resolves no less.
-# Shapes of the gamma law of a mode's scales. Lower ones let a few labels that happen to fit well rule the rest.
+# Shapes of the gamma law of a mode's scales. Lower ones let a few well-fitted labels rule the rest.
 _SHAPES = np.array([5.0, 10.0, 30.0, 100.0, 1000.0])[:, None]
 
 

@@ -60,9 +60,15 @@ def scored(part: Observations, posterior: Posterior) -> Observations:
     )
 
 
+def scores_of(data: Dataset, posterior: Posterior) -> Dataset:
+    """Every row, `scored`. The posterior's draws play no part, and are not sent to the rows."""
+    blocks = tuple(replace(block, draw=block.mean) for block in posterior.blocks)
+    return data.transform(scored, replace(posterior, blocks=blocks))
+
+
 def summarise(scores: Dataset, posterior: Posterior, fibres: bool) -> Residuals:
     """The residuals of `scored` rows, of which those beyond `GROSS` are ignored. Fibres gather every row."""
-    errors, noise, mass = scores.sum(_label_sums, posterior)
+    errors, noise, mass = scores.sum(_label_sums, replace(posterior, blocks=posterior.blocks[:1]))
     skew = float(errors.sum() / max(noise.sum(), 1e-300))
     labels = ((errors - skew * noise) / (mass + _LABEL_PRIOR)).astype(np.float32)
     if not fibres:
@@ -113,7 +119,8 @@ class Surroundings:
         by_label = np.where(coords < 0, 0, self.residuals.labels[rows]).T / noise.astype(np.float32)
         features = [*np.clip(by_label, -_CLIP, _CLIP)]
         for mode, index in enumerate(self.indices):
-            line, known, at = self.lines[mode], self.schema.positions[mode], np.empty(0)
+            line, known = self.lines[mode], self.schema.positions[mode]
+            at: Floats = np.empty(0)
             if line is not None and known is not None:
                 # A negative code counts back from the end, where the unseen labels stand in reverse.
                 at = line.places(np.append(known, cells.positions[mode][::-1])[coords[:, mode]])

@@ -52,9 +52,10 @@ class FibreIndex:
         return FibreIndex(mode, *compact, places[coords[order, mode]], residuals)
 
     def sums(self, coords: Ints, at: Floats) -> Floats:
-        """For cells at the places `at` (empty without an order), sums of residuals and of their weights.
+        """Sums of residuals and of their weights, for cells at the places `at` (or none).
 
-        They are (1 or 1 + KERNELS, 2, n). The first pair is over the cell's whole fibre, and the others fade with distance from it.
+        They are (1 or 1 + KERNELS, 2, n). The first pair is over the cell's whole fibre, and the
+        others fade with distance from it.
         """
         out = np.zeros((1 + KERNELS if len(self.places) else 1, 2, len(coords)), np.float32)
         shift = np.uint64(65 - (len(self.buckets) - 1).bit_length())
@@ -77,7 +78,7 @@ def _look_up(
     places: Floats,
     residuals: Floats,
     wanted: Ints,
-    shift: int,
+    shift: np.uint64,
     at: Floats,
     out: Floats,
 ) -> None:

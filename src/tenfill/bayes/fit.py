@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from tenfill.bayes.chain import Chain, Target
-from tenfill.bayes.correction import scored, summarise
+from tenfill.bayes.correction import scores_of, summarise
 from tenfill.bayes.model import BayesModel, label_mass
 from tenfill.bayes.outliers import find_outliers
 from tenfill.bayes.posterior import WIDTH_STEP
@@ -61,7 +61,7 @@ def fit_bayes(data: Dataset, holdout: Holdout, seed: int, budget: float, stages:
     splits = list(
         holdout.splits(data, 4 if data.size <= _FEW_ROWS / 4 else 2 if data.size <= _FEW_ROWS else 1)
     )
-    trains = [train.transform(units.standardise) for train, _ in splits or [(data, None)]]
+    trains = [train.transform(units.standardise) for train in [train for train, _ in splits] or [data]]
     held = [units.standardise(rows) for _, rows in splits]
     runner = Runner([target(train) for train in trains], stages, began + 0.5 * budget)
     # Chains settle in different optima, so their average beats any one, unless rows abound.
@@ -82,7 +82,7 @@ def fit_bayes(data: Dataset, holdout: Holdout, seed: int, budget: float, stages:
     everything = data.transform(units.standardise)
     sweeps = (6 if splits else 50), (64 if data.size <= _MANY_ROWS else 40)
     posterior = sample_posterior(Runner([target(everything)], stages, began + 0.85 * budget), chains, *sweeps)
-    scores = everything.transform(scored, posterior)
+    scores = scores_of(everything, posterior)
     residuals = summarise(scores, posterior, len(tried.amounts) > len(data.shape))
     mass = everything.sum(label_mass, schema.symmetry)
     model = BayesModel(units, chains[0].tails, posterior, residuals, tried.amounts, mass)

@@ -84,7 +84,7 @@ class Predictor:
     def joint_scores(
         self, cells: Cells, count: int, rng: np.random.Generator
     ) -> tuple[Floats, Floats, Floats]:
-        """Means, spreads, and `count` draws of standard normal scores, (count, n), correlated as the posterior is.
+        """Means, spreads, and standard normal scores, (count, n), correlated as the posterior is.
 
         Each draw mixes the stored ones with normal weights, so there can be any number of them.
         """

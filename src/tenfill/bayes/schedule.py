@@ -133,7 +133,7 @@ class Tuner:
             advance("Choosing the rank", done / len(_WIDTHS))
             wider = self._advance([chain.widened(width) for chain in best.leg.chains], 10)
             gain = wider.gain_over(best)
-            # With few held-out rows a small gain may not show; then the wider model is the safer one, and cheap.
+            # On few held-out rows a small gain may not show; the wider model is then safer, and cheap.
             if gain > _WORTHWHILE - 100 / len(best.errors):
                 best = wider
         return self._settle(best)

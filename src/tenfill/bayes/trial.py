@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
-from tenfill.bayes.correction import Surroundings, choose_amounts, scored, summarise, tamed
+from tenfill.bayes.correction import Surroundings, choose_amounts, scores_of, summarise, tamed
 from tenfill.bayes.posterior import Posterior
 from tenfill.data.dataset import Dataset
 from tenfill.data.holdout import Holdout
@@ -73,7 +73,7 @@ def try_out(
     schema = holdout.schema
     estimates, noises, spreads, features, probes = [], [], [], [], []
     for posterior, train, rows in zip(posteriors, trains, held, strict=True):
-        residuals = summarise(train.transform(scored, posterior), posterior, fibres)
+        residuals = summarise(scores_of(train, posterior), posterior, fibres)
         means, noise = posterior.means(rows.coords), posterior.noise_at(rows.coords)
         estimates.append(means + residuals.skew * noise)
         noises.append(noise)

@@ -92,7 +92,9 @@ class _Batch:
         posterior, touched = self.posterior, self.touched
         before = Factors(block.mean[touched], self.layout.shape, posterior.width)
         after = before.copy()
-        moments = [block.mean[rows].T @ block.mean[rows] / np.float32(len(rows)) for rows in self.typical]
+        moments: list[Floats] = [
+            block.mean[rows].T @ block.mean[rows] / np.float32(len(rows)) for rows in self.typical
+        ]
         fresh = np.split(self.evidence == 0, before.offsets[1:-1])
         # New labels go first and twice, so that the old ones do not move to explain them.
         newcomers = [mode for mode, new in enumerate(fresh) if new.any()]

@@ -25,7 +25,7 @@ _NEARLY_EXACT = 1e-3  # A relative error below which single precision would beco
 
 @dataclass(frozen=True)
 class Settings:
-    """The parameters of `CPCompleter`, checked. A `dtype` of None means single precision while it suffices."""
+    """The parameters of `CPCompleter`, checked. A `dtype` of None is float32 while that suffices."""
 
     rank: int | None
     alpha: float | None

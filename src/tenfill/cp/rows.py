@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from tenfill.arrays import Bools, Floats
+from tenfill.arrays import Bools, Floats, Ints
 from tenfill.cp.factors import Factors
 from tenfill.data.layout import Layout
 from tenfill.kernels.rows import Likelihood, Move, Prior, Shard, jitters, solve_shard, solve_summed
+from tenfill.kernels.simd import VECTOR_BYTES
 
 _EVERY_LABEL = np.empty(0, bool)
 
@@ -72,8 +73,10 @@ def solve_rows(
             out[first : first + len(result)] = result
         elif not len(active) or active[first]:
             summed[first] = summed.get(first, 0) + result.astype(np.float64)
-    for label, work in summed.items():
-        solve_summed(np.array([label], np.int64), 0, data, prior, move, work.astype(dtype), out)
+    for label, sums in summed.items():
+        work = np.zeros((len(sums), (table.shape[1] + 1) * VECTOR_BYTES // table.itemsize), dtype)
+        work[:, _first_lane(table)] = sums
+        solve_summed(np.array([label], np.int64), 0, data, prior, move, work, out)
     return squared
 
 
@@ -86,7 +89,13 @@ def _solve(shard: Shard, data: Likelihood, prior: Prior, move: Move) -> tuple[in
     start, labels = data.offset + shard.first, len(shard.bounds) - 1
     rows, squared = data.table[start : start + labels].copy(), np.zeros(labels)
     work = solve_shard(shard, data, prior, move, rows, squared)
-    return shard.first, shard.piece, work if shard.piece else rows, squared
+    return shard.first, shard.piece, work[:, _first_lane(data.table)] if shard.piece else rows, squared
+
+
+def _first_lane(table: Floats) -> Ints:
+    """The columns of a workspace that a piece fills. The rest would be most of a cluster's traffic."""
+    lanes, columns = VECTOR_BYTES // table.itemsize, np.arange(table.shape[1])
+    return columns // lanes * lanes * lanes + columns % lanes
 
 
 def _flat(array: Any, dtype: Any) -> Floats:

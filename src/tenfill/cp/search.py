@@ -116,7 +116,7 @@ def alive(factors: Factors) -> Factors:
 
 
 def filled(factors: Factors, rank: int, size: float, nonneg: bool, rng: np.random.Generator) -> Factors:
-    """`factors` and random components of joint `size`, `rank` in all; with `nonneg`, their absolute values."""
+    """`factors` and random components of joint `size`, `rank` in all; with `nonneg`, made positive."""
     result = factors.beside(
         random_components(factors.shape, rank - factors.rank, size, factors.table.dtype.type, rng)
     )

@@ -11,7 +11,7 @@ from tenfill.cp.factors import Factors
 
 @dataclass(frozen=True)
 class Bracket:
-    """For each of k new labels, the `codes`, (2, k), of the known labels on either side, and the `gaps` to them.
+    """For each of k new labels, the `codes`, (2, k), of the known ones beside it, and the `gaps` to them.
 
     A gap is infinite where there is no such label, or no order.
     """

@@ -97,7 +97,7 @@ def read_numbers(values: Any, rows: int, what: str) -> Floats:
         raise InputError(f"{kind} data not supported: {what} must hold real numbers.")
     if array.dtype.kind not in "biuf":
         array = np.array([_number(item, row, what) for row, item in enumerate(array.tolist())])
-    numbers = np.require(array, np.float64, "CW")
+    numbers = array.astype(np.float64)  # A copy, since a model may keep it.
     bad = ~np.isfinite(numbers)
     if np.ma.is_masked(values):
         bad |= values.mask.ravel()

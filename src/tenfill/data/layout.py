@@ -45,7 +45,7 @@ def table_offsets(shape: tuple[int, ...]) -> Ints:
 
 @dataclass(frozen=True)
 class _Plan:
-    """Shard s takes the labels from `firsts[s]` to `ends[s]`; label i goes to `pieces[i]` shards from `home[i]`."""
+    """Shard s has labels `firsts[s]` to `ends[s]`; label i goes to `pieces[i]` shards from `home[i]`."""
 
     mode: int
     home: Ints

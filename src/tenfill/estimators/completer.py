@@ -32,7 +32,8 @@ class Completer(BaseCompleter):
         Modes whose labels lie on a line: times, doses, wavelengths. Date columns count as ordered
         unless this is False.
     symmetric : list of modes or of groups of modes, optional
-        Modes that share their labels and can be swapped: `(0, 1)`, or `[("drug1", "dose1"), ("drug2", "dose2")]`.
+        Modes that share their labels and can be swapped: `(0, 1)`, or
+        `[("drug1", "dose1"), ("drug2", "dose2")]`.
     bounds : "auto", (lower, upper) or None
         Limits on estimates and intervals, either of which may be None. "auto" keeps them at or
         above zero if the data are.

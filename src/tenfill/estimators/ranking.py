@@ -23,7 +23,7 @@ def best_labels(
     k: int,
     skipped: Sequence[Ints],
 ) -> tuple[Array, Floats]:
-    """The `k` labels along `mode` through each context that `estimate` rates highest, bar the `skipped` cells."""
+    """The `k` labels of `mode` that `estimate` rates highest in each context, bar the `skipped` cells."""
     size = schema.shape[mode]
     k = min(k, size)
     keys, first, context = np.unique(

@@ -33,7 +33,7 @@ def hash_rows(coords: Ints, modes: Iterable[int], seed: int = 0) -> Ints:
     hold these keys, so the function must never change.
     """
     out = np.empty(len(coords), np.uint64)
-    _hash_rows(np.require(coords, np.int32, "CW"), np.fromiter(modes, np.int64), np.uint64(seed), out)
+    _hash_rows(np.require(coords, np.int32, ["C", "W"]), np.fromiter(modes, np.int64), np.uint64(seed), out)
     return out
 
 
@@ -59,7 +59,7 @@ def counting_sort(keys: Ints, size: int) -> tuple[Ints, Ints]:
     bounds = np.zeros(size + 1, np.int64)
     np.cumsum(np.bincount(keys, minlength=size), out=bounds[1:])
     order = np.empty(len(keys), np.int64)
-    _place(np.require(keys, np.int32, "CW"), bounds.copy(), order)
+    _place(np.require(keys, np.int32, ["C", "W"]), bounds.copy(), order)
     return order, bounds
 
 

@@ -11,11 +11,14 @@ from tenfill.arrays import Floats, Ints
 from tenfill.kernels.simd import lanes_of, load, prefetch, splat, store, total
 from tenfill.runtime.jit import inner, kernel
 
+# Numba compiles a function anew for each literal that it is passed, so kernels pass constants as np.int64.
+Count = int | np.int64
+
 BLOCK = 64  # Observations whose products are held at once: they stay in the first-level cache.
 
 
 @kernel
-def line_zeros(like: Floats, rows: int, columns: int) -> Floats:
+def line_zeros(like: Floats, rows: Count, columns: Count) -> Floats:
     """Zeros of the kind in `like` that start on a cache line, so that no vector straddles two."""
     raw = np.zeros(rows * columns + 16, like.dtype)
     start = -np.int64(raw.ctypes.data) % 64 // like.itemsize
@@ -47,7 +50,7 @@ def gather_products(table: Floats, rows: Ints, start: int, count: int, out: Floa
 
 
 @inner
-def dot_products(products: Floats, count: int, table: Floats, row: int, out: Floats) -> None:
+def dot_products(products: Floats, count: int, table: Floats, row: Count, out: Floats) -> None:
     """The dot product of a table row with each of the first `count` products."""
     width, lanes = table.shape[1], lanes_of(table)
     first = load(table, row * width)

@@ -13,7 +13,7 @@ from scipy.special import gammaincinv, ndtr, ndtri
 
 from tenfill.arrays import Bools, Floats, Ints
 from tenfill.kernels.keys import mix
-from tenfill.kernels.products import BLOCK, dot_products, gather_products, line_zeros
+from tenfill.kernels.products import BLOCK, Count, dot_products, gather_products, line_zeros
 from tenfill.kernels.simd import (
     TILE_ROWS,
     add_outer_products,
@@ -28,7 +28,7 @@ from tenfill.kernels.simd import (
 )
 from tenfill.runtime.jit import inner, kernel
 
-# Lines of the workspace after its `width` lines of Gram matrix. The blocked factoring runs over the first four.
+# Lines of the workspace after its `width` lines of Gram matrix. Factoring runs over the first four.
 _GRADIENT, _PULL, _ORIGIN, _NOISE, _PIVOT, _EXTRA_LINES = 0, 4, 5, 6, 7, 8
 _DESCENT_PASSES = 12
 
@@ -113,7 +113,7 @@ class Move(NamedTuple):
 
 @inner
 def _add_row(
-    shard: Shard, index: int, data: Likelihood, work: Floats, lane: int, scratch: Floats, terms: Floats
+    shard: Shard, index: int, data: Likelihood, work: Floats, lane: Count, scratch: Floats, terms: Floats
 ) -> float:
     """Sum one label's Gram matrix and gradient into `lane` of `work`; return its weighted squared error."""
     table, rows, values, weights, scales = data.table, shard.rows, shard.values, shard.weights, data.scales
@@ -149,7 +149,7 @@ def _add_row(
                 score = mass[t] * square
                 mass[t] *= jitter[drawn + np.uint64(t)] * (one + tails) / (one + tails * score)
                 block += mass[t] * square if score < limit else one - one
-            squared += block
+            squared += float(block)
         for t in range(count if weighted else 0):
             mass[t] = np.sqrt(mass[t])
             errors[t] *= mass[t]
@@ -281,7 +281,7 @@ def solve_summed(
 ) -> None:
     """Solve for the `labels` whose sums lie in the lanes of `work`; label i goes to `out[i - first]`."""
     width, lanes, stride, rank = out.shape[1], lanes_of(out), work.shape[1], data.rank
-    epsilon = np.finfo(out.dtype).eps
+    epsilon = float(np.finfo(out.dtype).eps)
     _assemble(labels, data, prior, move, work)
     if move.nonneg:
         _descend(work, rank, width)
@@ -324,5 +324,5 @@ def solve_shard(
             waiting += 1
         if not shard.piece and (waiting == len(labels) or (waiting and index == len(out) - 1)):
             solve_summed(labels[:waiting], shard.first, data, prior, move, work, out)
-            waiting = 0
+            waiting = np.int64(0)
     return work

@@ -61,7 +61,7 @@ def _label_totals(part: Observations, centre: float, scale: float) -> Floats:
 
 def _normal_product(part: Observations, effects: Floats, offsets: Ints) -> Floats:
     out = np.zeros_like(effects)
-    _add_normal_product(np.require(part.coords, np.int32, "CW"), part.mass, effects, offsets, out)
+    _add_normal_product(np.require(part.coords, np.int32, ["C", "W"]), part.mass, effects, offsets, out)
     return out
 
 

@@ -54,7 +54,7 @@ def _label_warnings(data: Dataset, schema: Schema) -> list[str]:
         thin = int((np.sum([data.counts[other] for other in orbit], axis=0) < _FEW).sum())
         if index == orbit[0] and thin > 0.05 * len(mode.labels):
             found.append(
-                f"{thin:,} of the {len(mode.labels):,} labels of {mode.name!r} have too little data (fewer than "
-                f"{_FEW} observations); their estimates lean on the other labels."
+                f"{thin:,} of the {len(mode.labels):,} labels of {mode.name!r} have too little data "
+                f"(fewer than {_FEW} observations); their estimates lean on the other labels."
             )
     return found

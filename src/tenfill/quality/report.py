@@ -51,7 +51,8 @@ class Report:
             lines += [
                 f"Held-out RMSE {self.holdout_rmse:.4g} +/- {self.holdout_rmse_se:.2g} "
                 f"({self.holdout_rows:,} rows, {self.holdout})",
-                f"  the mean gives {self.baselines['mean']:.4g}, additive effects {self.baselines['additive']:.4g}",
+                f"  the mean gives {self.baselines['mean']:.4g}, "
+                f"additive effects {self.baselines['additive']:.4g}",
             ]
         if self.rank is not None:
             lines.append(f"Rank {self.rank}")
