@@ -73,6 +73,7 @@ class Chain:
     seed: int
     sweeps: int = 0
     widened_at: int = 0
+    lean: bool = False
 
     @staticmethod
     def begin(start: Factors, width: int, variance: float, tails: float, seed: int) -> "Chain":
@@ -126,7 +127,7 @@ class Chain:
         free = free_columns(mode, len(self.priors), self.factors.rank)
         # Every other sweep is enough, and on small data a prior costs more than its rows.
         if (self.sweeps - self.widened_at) % 2 == 0:
-            self.priors[mode] = draw_prior(self.priors[mode], rows.take(free, axis=1), line, rng)
+            self.priors[mode] = draw_prior(self.priors[mode], rows.take(free, axis=1), line, self.lean, rng)
         prior = self.priors[mode]
         for active in line.halves if line else [np.empty(0, bool)]:
             means, strength = (

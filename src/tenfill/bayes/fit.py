@@ -65,7 +65,8 @@ def fit_bayes(data: Dataset, holdout: Holdout, seed: int, budget: float, stages:
     held = [units.standardise(rows) for _, rows in splits]
     runner = Runner([target(train) for train in trains], stages, began + 0.5 * budget)
     # Chains settle in different optima, so their average beats any one, unless rows abound.
-    count = len(trains) * (2 if data.size <= _MANY_ROWS else 1)
+    ample = data.size > min(_MANY_ROWS, max(_MANY_ROWS / 5, 500 * sum(data.shape)))
+    count = len(trains) * (1 if ample else 2)
     chains = stages.run(Leg, partial(_begin, runner.targets[0], count, units, seed)).chains
     tried, converged = NOT_TRIED, True
     if splits:
@@ -80,7 +81,7 @@ def fit_bayes(data: Dataset, holdout: Holdout, seed: int, budget: float, stages:
     del trains
 
     everything = data.transform(units.standardise)
-    sweeps = (6 if splits else 50), (64 if data.size <= _MANY_ROWS else 40)
+    sweeps = (6 if splits else 50), (24 if chains[0].lean else 40 if ample else 64)
     posterior = sample_posterior(Runner([target(everything)], stages, began + 0.85 * budget), chains, *sweeps)
     scores = scores_of(everything, posterior)
     residuals = summarise(scores, posterior, len(tried.amounts) > len(data.shape))
@@ -109,14 +110,15 @@ def _begin(target: Target, count: int, units: Units, seed: int) -> Leg:
         start[mode][:] = 1
         start[mode][:, mode] = effects + additive.mean / n_modes
     found = graph_start(
-        subtract(layout, start, units.limit), WIDTH_STEP - n_modes, np.random.default_rng(seed)
+        subtract(layout, start, units.limit), 2 * WIDTH_STEP - n_modes, np.random.default_rng(seed)
     )
     start, sample = start.beside(found), layout.data.sample(50_000)
+    width = WIDTH_STEP if start.rank <= WIDTH_STEP else 2 * WIDTH_STEP
     tails = 0.0 if units.tied else HEAVY_TAILS
     variance = (
         1.0 if units.tied else float(2.2 * np.median((sample.values - start.values(sample.coords)) ** 2))
     )
     return Leg(
-        [Chain.begin(start, WIDTH_STEP, variance, tails, (seed << 8) + index) for index in range(count)],
+        [Chain.begin(start, width, variance, tails, (seed << 8) + index) for index in range(count)],
         [],
     )

@@ -91,10 +91,11 @@ class Posterior:
         """The columns of each table: a bias for each mode, then the components."""
         return self.blocks[0].mean.shape[1]
 
-    def rank(self, mass: Floats) -> int:
-        """The most directions along any mode that stand out of the noise. `mass` is each table row's weight.
+    def rank(self, mass: Floats, margin: float = 1.0) -> int:
+        """The most directions along any mode with `margin` times the energy that noise could give one.
 
-        Counting components would overstate it, since several can share one direction.
+        `mass` is each table row's weight. Counting components would overstate the rank, since
+        several can share one direction.
         """
         cuts = table_offsets(self.shape)[1:-1]
         whole, centred = [], []
@@ -102,7 +103,7 @@ class Posterior:
             shares = weights.astype(float) / weights.sum()
             whole.append((rows.T * shares) @ rows)
             centred.append(whole[-1] - np.outer(shares @ rows, shares @ rows))
-        least = max(2 * self.noise * sum(self.shape) * len(self.shape) / mass.sum(), 1e-7)
+        least = margin * max(2 * self.noise * sum(self.shape) * len(self.shape) / mass.sum(), 1e-7)
         energies = (
             np.linalg.eigvals(gram @ np.prod(whole[:mode] + whole[mode + 1 :], axis=0)).real
             for mode, gram in enumerate(centred)

@@ -85,18 +85,21 @@ class RowPrior:
         return self.between(sides, links)
 
 
-def draw_prior(prior: RowPrior, rows: Floats, line: Line | None, rng: np.random.Generator) -> RowPrior:
+def draw_prior(
+    prior: RowPrior, rows: Floats, line: Line | None, lean: bool, rng: np.random.Generator
+) -> RowPrior:
     """One Gibbs step for a mode's prior, given its `rows`: the bias first, then the components.
 
     The covariance is inverse Wishart about a diagonal that is itself learned (Huang and Wand, 2013),
-    with one level for the bias and one for all the components. A level for each would switch weak
-    components off, and real data have many weak ones that together predict well.
+    with one level for the bias and one for all the components: real data have many weak components
+    that together predict well. If `lean`, each has its own level, which switches weak ones off.
     """
     size = rows.shape[1]
     freedom = size + 1
-    traces = np.array([prior.precision[0, 0], prior.precision.diagonal()[1:].sum()])
-    levels = rng.standard_gamma(np.array([1, size - 1]) * freedom / 2 + 0.5) / (traces / 2 + 0.25)
-    base = np.diag(np.repeat(levels, [1, size - 1]) + 1e-8)
+    sharing = np.ones(size, int) if lean else np.array([1, size - 1])
+    traces = np.add.reduceat(prior.precision.diagonal(), sharing.cumsum() - sharing)
+    levels = rng.standard_gamma(sharing * freedom / 2 + 0.5) / (traces / 2 + 0.25)
+    base = np.diag(np.repeat(levels, sharing) + 1e-8)
     count = len(rows) + freedom
     centred = rows - prior.mean.astype(rows.dtype)
     if line is None:

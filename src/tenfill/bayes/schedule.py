@@ -24,6 +24,7 @@ LIGHT_TAILS, HEAVY_TAILS = 1 / 50, 1 / 4
 # costs up to four times as much, and tends to save less than half of what the last one did.
 _WIDTHS = {32: 0.0, 64: 0.02, 128: 0.08}
 _WORTHWHILE = 0.005  # The share of the error that a wider or a further leg has to save.
+_CLEAR = 10.0  # Times the energy that noise could give a direction.
 _MAX_LEGS = 25  # Of burn-in at the final width.
 _MAX_BLOCKS, _KEPT_BYTES = 32, 64e6  # A posterior keeps fewer blocks of large tables, down to 8.
 
@@ -119,9 +120,21 @@ class Tuner:
 
     def tune(self, chains: Sequence[Chain]) -> Tuned:
         """Choose the tails and the width, then run the chains until they settle."""
-        best, gain = self._with_best_tails(chains), 0.0
+        heavy = self._advance(chains, 0)
+        if self._is_plainly_low_rank(heavy.leg):
+            lean = _Scored(
+                replace(heavy.leg, chains=[replace(chain, lean=True) for chain in heavy.leg.chains]),
+                heavy.errors,
+            )
+            best = self._with_best_tails(lean)
+            settled = abs(best.gain_over(heavy)) < 2 * _WORTHWHILE and not self.runner.late
+            return Tuned(best.leg.chains, best.leg.blocks, True) if settled else self._settle(best)
+        best, gain = self._with_best_tails(heavy), 0.0
         data = self.runner.targets[0].layout.data
         for done, (width, needed) in enumerate(_WIDTHS.items()):
+            if width <= heavy.leg.chains[0].factors.rank:  # The start has filled this width already.
+                gain = 1.0
+                continue
             # Factors that far outnumber the rows would stay at their prior.
             if (
                 gain < needed
@@ -137,6 +150,13 @@ class Tuner:
             if gain > _WORTHWHILE - 100 / len(best.errors):
                 best = wider
         return self._settle(best)
+
+    def _is_plainly_low_rank(self, leg: Leg) -> bool:
+        """Whether a few directions stand far out of the noise, none is near it, and columns are to spare."""
+        posterior, data = self.runner.posteriors(leg)[0], self.runner.targets[0].layout.data
+        mass = np.concatenate(data.counts)
+        room = min(posterior.width - len(data.shape) - 1, max(data.shape) // 2)
+        return 1 < posterior.rank(mass) == posterior.rank(mass, _CLEAR) < room
 
     def _settle(self, best: _Scored) -> Tuned:
         # Few held-out rows cannot show a slow gain, so it takes several quiet legs to trust them.
@@ -160,13 +180,12 @@ class Tuner:
             leg, np.concatenate([held.values - posterior.means(held.coords) for held, posterior in pairs])
         )
 
-    def _with_best_tails(self, chains: Sequence[Chain]) -> _Scored:
+    def _with_best_tails(self, heavy: _Scored) -> _Scored:
         """Light tails, unless outliers are so many that they spoil the fit to the rest.
 
         Heavy ones come first either way: a chain that has once fitted an outlier keeps it.
         """
-        heavy = self._advance(chains, 0)
-        if self.runner.late or not chains[0].tails:
+        if self.runner.late or not heavy.leg.chains[0].tails:
             return heavy
         light = self._advance([replace(chain, tails=LIGHT_TAILS) for chain in heavy.leg.chains], 0)
         sizes = np.abs(light.errors)
@@ -183,7 +202,7 @@ class Tuner:
 def sample_posterior(runner: Runner, chains: Sequence[Chain], burn_in: int, sweeps: int) -> Posterior:
     """Let the chains take in the runner's rows for `burn_in` sweeps, then keep about `sweeps` more."""
     kept = int(np.clip(_KEPT_BYTES / (2 * chains[0].factors.table.nbytes), 8, _MAX_BLOCKS))
-    rounds = -(-kept // (2 * len(chains)))
+    rounds = -(-min(kept, len(chains) * sweeps // 3) // (2 * len(chains)))
     span = max(3, round(sweeps / 2 / rounds))
     leg = runner.run(chains, [burn_in])
     blocks: list[Block] = []

@@ -41,7 +41,7 @@ def graph_start(layout: Layout, rank: int, rng: np.random.Generator) -> Factors:
     """Up to `rank` components that stand out in values of about unit size, roughly fitted."""
     wedges = layout.data.size**2 / prod(layout.shape)
     easy = wedges > _AMPLE_WEDGES or max(layout.shape) <= 32
-    effort = _Effort(16, 3, 3, 1) if easy else _Effort(48, 16, 8, 4)
+    effort = _Effort(16, 3, 3, 1) if easy else _Effort(48, 16, 8, 6)
     max_rows = int(layout.data.size * min(1, np.sqrt(_AMPLE_WEDGES / wedges))) + 10_000
     model = Factors.zeros(layout.shape, 0, layout.dtype)
     moments = layout.data.moments
