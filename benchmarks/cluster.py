@@ -43,7 +43,8 @@ def partition(number: int) -> pd.DataFrame:
 
 def two_workers(**options: Any) -> Client:
     """A client of two one-thread worker processes. Its scheduler runs in this process."""
-    return Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, **options)
+    options |= {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    return Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", **options)
 
 
 @dataclass(frozen=True)

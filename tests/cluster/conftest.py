@@ -8,7 +8,12 @@ from distributed import Client, LocalCluster
 
 @pytest.fixture(scope="package")
 def cluster():
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as started:
+    private = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    with LocalCluster(n_workers=2, threads_per_worker=1, **private) as started:
         yield started
 
 

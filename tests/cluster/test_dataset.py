@@ -10,11 +10,13 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from tenfill.cluster import bundles, shuffle
 from tenfill.cluster.parcels import Parcel, Sealed
 from tenfill.cluster.workers import Workers
+from tenfill.cp.factors import Factors
+from tenfill.cp.rows import solve_rows
 from tenfill.data.holdout import choose_holdout
 from tenfill.data.layout import Layout
 from tenfill.data.symmetry import Symmetry, with_images
@@ -69,6 +71,18 @@ def test_the_shards_are_the_local_ones_and_are_shared_evenly(client):
     assert any(here.map(lambda shard: shard.piece))
 
 
+def test_the_pieces_of_a_frequent_label_add_up_to_its_least_squares_row(client):
+    _, local, remote = both(80_000)
+    factors = Factors.of(list(np.random.default_rng(0).standard_normal((3, 40, 19))))
+    solve_rows(Layout.of(remote, np.float64), factors, 2, 0.5)
+    rows = local.observations.take(local.observations.coords[:, 2] == 3)
+    design = factors[0][rows.coords[:, 0]] * factors[1][rows.coords[:, 1]]
+    weighted = design.T * rows.mass
+    assert_allclose(
+        factors[2][3], np.linalg.solve(weighted @ design + 0.5 * np.eye(19), weighted @ rows.values)
+    )
+
+
 @pytest.mark.parametrize(("groups", "partitions"), [(1, 3), (11, 1), (50, 9)])
 def test_a_shuffle_of_several_stages_keeps_the_order(client, monkeypatch, groups, partitions):
     monkeypatch.setattr(shuffle, "_FAN", 3)
@@ -117,6 +131,12 @@ def test_a_workers_error_arrives_as_it_was_raised(client, kind):
 def test_a_worker_of_another_build_refuses(client, monkeypatch):
     monkeypatch.setattr(bundles, "BUILD", "tenfill 0 with 1-bit vectors")
     with pytest.raises(InputError, match="1-bit vectors, but a worker runs"):
+        both(100)
+
+
+def test_a_worker_with_too_little_memory_is_refused(client, monkeypatch):
+    monkeypatch.setattr("tenfill.cluster.workers.MIN_WORKER_BYTES", 1e15)
+    with pytest.raises(LimitError, match="needs at least"):
         both(100)
 
 

@@ -5,8 +5,11 @@ from typing import Any
 
 import click
 
+from tenfill.cli import cluster
 from tenfill.cli.console import progress, say, summarise
 from tenfill.cli.options import (
+    checkpoint_option,
+    cluster_options,
     data_options,
     level_option,
     lists_option,
@@ -32,11 +35,14 @@ from tenfill.cli.options import (
 @method_option
 @level_option
 @model_options
+@checkpoint_option
+@cluster_options
 def complete(source: str, output: str, method: str, level: float, **options: Any) -> None:
     """Fill the holes in a table or an array.
 
-    IN is CSV, TSV, Parquet, xlsx, .npy, NetCDF or .tns, or - for standard input. Rows whose value is
-    empty get an estimate. The added column `filled` marks them, and `lower` and `upper` hold their interval.
+    IN is CSV, TSV, Parquet, xlsx, .npy, NetCDF or .tns, a folder of Parquet files, or - for standard
+    input. Rows whose value is empty get an estimate. The added column `filled` marks them, and `lower`
+    and `upper` hold their interval.
     """
     from tenfill.cli.inputs import estimator_settings, load_with_layout
     from tenfill.filling.estimates import Filling, fit
@@ -50,6 +56,9 @@ def complete(source: str, output: str, method: str, level: float, **options: Any
         raise click.UsageError("--keep-wide needs --wide, and cannot go with options that add or merge rows.")
     destination = Destination.of(output, source)
     check_writable(output, [source, options["cells"]])
+    if cluster.is_wanted(options):
+        cluster.complete(source, destination, method, level, options)
+        return
     problem, layout = load_with_layout(source, options)
     wide = layout if options["keep_wide"] else None
     targets = Targets.of(problem, grid, options["within"])

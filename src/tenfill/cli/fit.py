@@ -4,8 +4,16 @@ from typing import Any
 
 import click
 
+from tenfill.cli import cluster
 from tenfill.cli.console import progress, say, summarise
-from tenfill.cli.options import data_options, method_option, model_options, source_argument
+from tenfill.cli.options import (
+    checkpoint_option,
+    cluster_options,
+    data_options,
+    method_option,
+    model_options,
+    source_argument,
+)
 
 
 @click.command()
@@ -14,6 +22,8 @@ from tenfill.cli.options import data_options, method_option, model_options, sour
 @data_options
 @method_option
 @model_options
+@checkpoint_option
+@cluster_options
 def fit(source: str, output: str, method: str, **options: Any) -> None:
     """Fit a model to a table or an array, and save it.
 
@@ -26,6 +36,9 @@ def fit(source: str, output: str, method: str, **options: Any) -> None:
     if output == "-":
         raise click.UsageError("A model is saved to a file. Name one with -o.")
     check_writable(output, [source])
+    if cluster.is_wanted(options):
+        cluster.fit(source, output, method, options)
+        return
     problem = load_problem(source, options)
     with progress():
         model = estimates.fit(problem, method, estimator_settings(options))

@@ -12,7 +12,7 @@ from tenfill.io.table import Dialect, Table
 from tenfill.io.wide import WideTable
 
 _SETTINGS = {"seed": "random_state", "jobs": "n_jobs"} | {
-    name: name for name in ("bounds", "time_budget", "rank", "alpha", "nonneg")
+    name: name for name in ("bounds", "time_budget", "rank", "alpha", "nonneg", "checkpoint")
 }
 
 
@@ -26,6 +26,12 @@ def dialect_of(options: Mapping[str, Any]) -> Dialect:
     return Dialect(**{field.name: options.get(field.name) for field in fields(Dialect)})
 
 
+def request_of(source: str, options: Mapping[str, Any]) -> Request:
+    """What the options say about the table in `source`."""
+    request = Request(**{key: options[key] for key in vars(Request()) if options.get(key) is not None})
+    return replace(request, labels=_ranges(request.labels), cells=_read_cells(source, options))
+
+
 def load_problem(source: str, options: Mapping[str, Any]) -> Problem:
     """Read a file and understand it, under `data_options`."""
     return load_with_layout(source, options)[0]
@@ -34,8 +40,7 @@ def load_problem(source: str, options: Mapping[str, Any]) -> Problem:
 def load_with_layout(source: str, options: Mapping[str, Any]) -> tuple[Problem, WideTable | None]:
     """The problem in a file, and the file's layout if it is wide."""
     table = read_table(source, dialect_of(options), options.get("value"))
-    request = Request(**{key: options[key] for key in vars(Request()) if options.get(key) is not None})
-    request = replace(request, labels=_ranges(request.labels), cells=_read_cells(source, options))
+    request = request_of(source, options)
     if options.get("wide") is None:
         return understand(table, request), None
     wide = WideTable.of(table, options["wide"], request.modes)

@@ -146,6 +146,19 @@ data_options = _together(
     file_options,
 )
 
+cluster_options = _together(
+    click.option("--scheduler", metavar="ADDRESS", help="Work on the Dask cluster of this scheduler."),
+    click.option(
+        "--workers", type=click.IntRange(1), metavar="N", help="Start a cluster of N processes here."
+    ),
+)
+
+checkpoint_option = click.option(
+    "--checkpoint",
+    metavar="FOLDER",
+    help="Keep the fit's progress here, so that the same command resumes it.",
+)
+
 model_options = _together(
     click.option("--bounds", metavar="LOW,HIGH", callback=_bounds, help="The range in which values lie."),
     click.option(

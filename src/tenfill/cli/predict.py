@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
+from tenfill.cli import cluster
 from tenfill.cli.console import progress, say
-from tenfill.cli.options import file_options, level_option, output_option
+from tenfill.cli.options import cluster_options, file_options, level_option, output_option
 
 
 @click.command()
@@ -16,6 +17,7 @@ from tenfill.cli.options import file_options, level_option, output_option
 @level_option
 @click.option("--jobs", type=int, metavar="N", help="The number of threads.  [default: every core]")
 @file_options
+@cluster_options
 def predict(model_file: str, cells: str, output: str, level: float, jobs: int | None, **options: Any) -> None:
     """Estimate listed cells with a saved model.
 
@@ -38,6 +40,9 @@ def predict(model_file: str, cells: str, output: str, level: float, jobs: int | 
         raise InputError(
             f"{model_file} holds a {type(model).__name__}, which predicts from arrays in Python."
         )
+    if cluster.is_wanted(options):
+        cluster.predict(model, cells, destination, level, {**options, "jobs": jobs})
+        return
     table = read_table(cells, dialect_of(options), has_values=False)
     destination.check(table.frame, len(table.frame))
     with progress(bar=not (output == "-" and sys.stdout.isatty())):

@@ -15,12 +15,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache, reduce
+from traceback import format_tb
 from typing import Any
 
 from distributed import Client, Future, Worker, get_client, rejoin, secede, wait
 
 from tenfill.cluster.parcels import Sealed
-from tenfill.cluster.workers import check_build
+from tenfill.cluster.workers import ask, check_build
 from tenfill.errors import InputError
 from tenfill.kernels.build import BUILD
 from tenfill.runtime.threads import using_threads
@@ -63,7 +64,7 @@ class Bundles:
     A pickled copy reaches the same bundles from a worker, for as long as the original lives.
     """
 
-    def __init__(self, futures: Sequence[Future]) -> None:
+    def __init__(self, futures: Sequence["Future[Any]"]) -> None:
         self.futures = list(futures)
         self._keys = [future.key for future in futures]
         self._homes: list[str | None] = [None] * len(self.futures)
@@ -88,12 +89,15 @@ class Bundles:
                 plan.setdefault(homes[index], {})[index] = self._keys[index]
             replies = self.client.run(_visit, _Round(BUILD, plan, steps, combine), on_error="return")
             for address in plan.keys() & replies.keys():
-                if not isinstance(reply := replies[address], BaseException):
-                    visited, found = reply.open()
-                    waiting.difference_update(visited)
-                    results |= found
-                elif not _is_lost_worker(reply) or (failures := failures + 1) > _FAILURES * len(replies):
-                    raise reply
+                if isinstance(reply := replies[address], BaseException):
+                    failures += 1
+                    if not isinstance(reply, OSError) or failures > _FAILURES * len(replies):
+                        raise reply
+                elif isinstance(answer := reply.open(), Exception):
+                    raise answer
+                else:
+                    waiting.difference_update(answer[0])
+                    results |= answer[1]
             if waiting:
                 self._homes = [None] * len(self.futures)
                 time.sleep(_PAUSE)
@@ -106,7 +110,7 @@ class Bundles:
         """The worker that holds each bundle, once all are computed. Raises the error of any that failed."""
         homes = self._homes
         while None in homes:
-            held = self.client.sync(self.client.scheduler.who_has, keys=self._keys)
+            held = ask(self.client, "who_has", keys=self._keys)
             homes = [min(held[key], default=None) for key in self._keys]
             if None in homes:
                 self._await()
@@ -121,7 +125,7 @@ class Bundles:
             time.sleep(_PAUSE / 20)
             return
         # A copy owns no futures, so it can only ask after them.
-        states = self.client.sync(self.client.scheduler.get_task_status, keys=self._keys)
+        states = ask(self.client, "get_task_status", keys=self._keys)
         if {None, "released", "erred"} & set(states.values()):
             raise InputError(_GONE)
         with ExitStack() as stack:
@@ -129,11 +133,6 @@ class Bundles:
                 secede()
                 stack.callback(rejoin)
             time.sleep(_PAUSE)
-
-
-def _is_lost_worker(error: BaseException) -> bool:
-    """Whether an error comes from the connection: those of a worker's own work bring their traceback."""
-    return isinstance(error, OSError | asyncio.CancelledError) and error.__traceback__ is None
 
 
 @dataclass(frozen=True)
@@ -146,7 +145,16 @@ class _Round:
     combine: Combine | None
 
 
-async def _visit(round: _Round, dask_worker: Worker) -> Sealed[tuple[list[int], dict[int, Any]]]:
+async def _visit(round: _Round, dask_worker: Worker) -> Sealed[Any]:
+    """An error is returned, which sets it apart from the loss of the worker."""
+    try:
+        return Sealed.of(await _work_through(round, dask_worker))
+    except Exception as error:
+        error.add_note(f"On the worker {dask_worker.address}:\n{''.join(format_tb(error.__traceback__))}")
+        return Sealed.of(error)
+
+
+async def _work_through(round: _Round, dask_worker: Worker) -> tuple[list[int], dict[int, Any]]:
     """The numbers of the bundles that were still here, and their results."""
     check_build(round.build)
     keys, threads = round.plan.get(dask_worker.address, {}), dask_worker.state.nthreads
@@ -164,15 +172,20 @@ async def _visit(round: _Round, dask_worker: Worker) -> Sealed[tuple[list[int], 
 
     async def follow(indices: list[int]) -> None:
         for index in indices:
-            # A thread takes one bundle at a time, so that the others can stay on disk.
-            if (parcel := dask_worker.data.get(keys[index])) is not None:
+            if (parcel := _fetch(dask_worker, keys[index])) is not None:
                 await asyncio.wrap_future(_threads(threads).submit(work, indices[0], index, parcel.value))
                 visited.append(index)
 
     await asyncio.gather(*(follow(list(keys)[lane::threads]) for lane in range(threads)))
     if round.combine is not None and results:
         results = {min(results): reduce(round.combine, (results[lane] for lane in sorted(results)))}
-    return Sealed.of((visited, results))
+    return visited, results
+
+
+def _fetch(worker: Worker, key: Any) -> Any:
+    """A bundle, or None. One on disk stays there: in memory, it would push out the next one needed."""
+    on_disk = getattr(worker.data, "disk", {})
+    return on_disk[key] if key in on_disk else worker.data.get(key)
 
 
 # Not the worker's own threads: tasks that predict from the observations wait for rounds on those.

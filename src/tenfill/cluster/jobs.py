@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import dask.bag
 import dask.dataframe as dd
+from dask.delayed import delayed
 from distributed import Client, Future, KilledWorker, LocalCluster
 
 from tenfill.cluster.parcels import Parcel
@@ -23,7 +24,7 @@ _CONNECT_SECONDS = 10
 
 @contextmanager
 def connected(scheduler: str | None, workers: int | None, n_jobs: int | None) -> Iterator[Client]:
-    """A client of the `scheduler`, or else of this many new `workers` on loopback, which share `n_jobs` threads."""
+    """A client of the `scheduler`, or else of new `workers` on loopback that share `n_jobs` threads."""
     with ExitStack() as stack:
         if scheduler is None:
             cluster = LocalCluster(
@@ -31,6 +32,7 @@ def connected(scheduler: str | None, workers: int | None, n_jobs: int | None) ->
                 threads_per_worker=max(1, thread_count(n_jobs) // (workers or 1)),
                 host="127.0.0.1",
                 dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # Or its health checks claim 8787.
                 silence_logs=logging.CRITICAL,
             )
             client = Client(stack.enter_context(cluster))
@@ -49,13 +51,14 @@ def fold(
     combine: Callable[[Result, Result], Result], function: Callable[[Item], Result], items: Sequence[Item]
 ) -> Result:
     """`function` of each item, combined on the workers."""
-    return dask.bag.from_sequence(items, partition_size=1).map(function).fold(combine).compute()
+    results = dask.bag.from_sequence(items, partition_size=1).map(function)
+    return active_client().compute(results.fold(combine)).result()
 
 
 def frame_of(function: Callable[[Item], Any], items: Sequence[Item]) -> Any:
     """The Dask data frame whose partitions are the pandas frames `function(item)`."""
     shared = share(active_client(), function)
-    calls = [dask.delayed(_call)(shared, item) for item in map(Parcel, items)]
+    calls = [delayed(_call)(shared, item) for item in map(Parcel, items)]
     return dd.from_delayed(calls, meta=function(items[0]).iloc[:0], verify_meta=False)
 
 
@@ -63,7 +66,7 @@ def stream(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterato
     """`function` of each item, in order. The workers keep only a few items ahead of the reader."""
     client = active_client()
     shared, ahead = share(client, function), len(Workers.of(client).slots)
-    running: deque[Future] = deque()
+    running: deque[Future[Result]] = deque()
     for item in items:
         running.append(client.submit(_call, shared, Parcel(item), pure=False))
         if len(running) > ahead:

@@ -64,11 +64,13 @@ def _take_apart(value: Any) -> tuple[bytes, list[Array]]:
 
 
 def _put_together(header: bytes, buffers: Sequence[Any]) -> Any:
-    return pickle.loads(header, buffers=[_on_a_line(np.frombuffer(buffer, np.uint8)) for buffer in buffers])
-
-
-def _on_a_line(content: Array) -> Array:
-    room = np.empty(len(content) + _CACHE_LINE, np.uint8)
-    start = -room.ctypes.data % _CACHE_LINE
-    room[start : start + len(content)] = content
-    return room[start : start + len(content)]
+    """The value, with its arrays copied into one block, each to the start of a cache line."""
+    contents = [np.frombuffer(buffer, np.uint8) for buffer in buffers]
+    room = np.empty(sum(len(content) + _CACHE_LINE for content in contents), np.uint8)
+    address, start, copies = room.ctypes.data, 0, []
+    for content in contents:
+        start += -(address + start) % _CACHE_LINE
+        copies.append(room[start : start + len(content)])
+        copies[-1][:] = content
+        start += len(content)
+    return pickle.loads(header, buffers=copies)

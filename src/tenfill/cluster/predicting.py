@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from dask.delayed import delayed
 from distributed import warn
 
 from tenfill.arrays import Floats
@@ -25,7 +25,7 @@ def lazy_columns(estimate: Estimate, X: Any, names: Sequence[str]) -> tuple[dd.S
     estimate(frame._meta)  # A missing column or a bad setting is refused now, not in a worker.
     sealed = Sealed.of(estimate)
     with quietly_large():  # Sent once, and kept once by each worker, however many partitions use it.
-        shared = dask.delayed(unpack)(sealed.header, sealed.buffers).persist()
+        shared = delayed(unpack)(sealed.header, sealed.buffers).persist()
     empty = pd.DataFrame(np.empty((0, len(names))), index=frame._meta.index)
     columns = frame.map_partitions(_estimated, shared, _Anchor(estimate), meta=empty)
     return tuple(columns[position].rename(name) for position, name in enumerate(names))

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pyarrow as pa
+from dask.delayed import delayed
 
 from tenfill.arrays import Floats
 from tenfill.cluster.bundles import Bundles
@@ -34,7 +35,7 @@ def read_frames(
     partitions = dd.map_partitions(
         _together, frame, *columns, meta=(None, object), enforce_metadata=False, align_dataframes=False
     ).to_delayed()
-    reading = [dask.delayed(_read)(read, index, whole) for index, whole in enumerate(partitions)]
+    reading = [delayed(_read)(read, index, whole) for index, whole in enumerate(partitions)]
     with quietly_large():
         raw = Bundles(client.compute(reading))
     found = ClusterParts[Rows](raw).fold(_unite, _labels_of)
@@ -74,6 +75,8 @@ def _read(read: Callable[..., Rows], index: int, partition: tuple[Any, Any, Any]
         return Parcel([read(*partition)])
     except InputError as error:
         raise type(error)(f"In partition {index}: {error}") from None
+    finally:
+        pa.default_memory_pool().release_unused()  # What reading Parquet leaves behind, Dask cannot spill.
 
 
 def _labels_of(rows: Rows) -> list[Column]:

@@ -4,15 +4,18 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from distributed import Client, Future, get_client
+from distributed import Client, get_client
 
 from tenfill.cluster.parcels import Sealed, unpack
-from tenfill.errors import InputError
+from tenfill.errors import InputError, LimitError
 from tenfill.kernels.build import BUILD
 
-_BYTES_PER_ROW = 768  # Of a thread's memory. A shuffle holds several bundles, and sorting one takes more.
+MIN_WORKER_BYTES = 500e6  # With less, Dask pauses a worker for good over the libraries alone.
+_LIBRARY_BYTES = 350e6
+_BYTES_PER_ROW = 512  # Of a thread's memory. A shuffle holds several bundles, and sorting one takes more.
 _FEWEST_ROWS, _MOST_ROWS = 1 << 17, 1 << 24
 
 
@@ -26,11 +29,17 @@ class Workers:
     @staticmethod
     def of(client: Client) -> "Workers":
         """The workers that there are now, once there is one."""
-        while not (found := client.sync(client.scheduler.identity)["workers"]):
+        while not (found := ask(client, "identity")["workers"]):
             client.wait_for_workers(1)
         most = max(worker["nthreads"] for worker in found.values())
         slots = [address for turn in range(most) for address in found if turn < found[address]["nthreads"]]
-        memory = min((worker["memory_limit"] or np.inf) / worker["nthreads"] for worker in found.values())
+        limits = np.array([worker["memory_limit"] or np.inf for worker in found.values()])
+        memory = np.min((limits - _LIBRARY_BYTES) / [worker["nthreads"] for worker in found.values()])
+        if limits.min() < MIN_WORKER_BYTES:
+            raise LimitError(
+                f"A worker needs at least {MIN_WORKER_BYTES / 1e6:.0f} MB of memory, and one has "
+                f"{limits.min() / 1e6:.0f} MB. Use fewer workers, or raise their memory limit."
+            )
         return Workers(slots, int(np.clip(memory / _BYTES_PER_ROW, _FEWEST_ROWS, _MOST_ROWS)))
 
     def bundles_for(self, rows: int) -> int:
@@ -38,15 +47,22 @@ class Workers:
         return len(self.slots) * max(1, -(-rows // (self.bundle_rows * len(self.slots))))
 
 
+def ask(client: Client, question: str, **details: Any) -> Any:
+    """The scheduler's answer as of now. The client's own methods give cached or shortened ones."""
+    return client.sync(getattr(client.scheduler, question), **details)
+
+
 def active_client() -> Client:
-    """The client that Dask would use."""
+    """The client that Dask would use, once it has workers that are fit for the job."""
     try:
-        return get_client()
+        client = get_client()
     except ValueError:
         raise InputError(
             "Fitting a Dask data frame needs a cluster. Start one with dask.distributed.Client(), "
             "or fit in this process by passing X.compute() and y.compute()."
         ) from None
+    Workers.of(client)
+    return client
 
 
 @contextmanager
@@ -57,7 +73,7 @@ def quietly_large() -> Iterator[None]:
         yield
 
 
-def share(client: Client, value: object) -> Future:
+def share(client: Client, value: object) -> Any:
     """The future of a parcel with a snapshot of `value`. A worker fetches it once, for all its tasks."""
     sealed = Sealed.of(value)
     with quietly_large():

@@ -6,7 +6,6 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from sklearn.exceptions import DataConversionWarning
 
 from tenfill.arrays import Array, Floats
 from tenfill.data.columns import Column, read_columns, read_numbers
@@ -57,6 +56,8 @@ def _weighed_rows(
             f"X has 0 feature(s) (shape=({rows}, 0)) while a minimum of {MIN_MODES} is required."
         )
     if getattr(y, "shape", None) == (rows, 1):
+        from sklearn.exceptions import DataConversionWarning  # Spares a cluster's workers 40 MB.
+
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, stacklevel=5
         )

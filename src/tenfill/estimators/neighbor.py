@@ -128,9 +128,9 @@ class NeighborCompleter(BaseCompleter):
         data = self._averaged()
         if not data.is_gatherable:
             raise InputError(
-                f"This NeighborCompleter averages {data.size:,} observations that lie on a cluster, and at most "
-                f"{MAX_GATHERED_ROWS:,} are taken from there into a file. Predict while the cluster runs, "
-                "or fit a Completer, which needs no observations afterwards."
+                f"This NeighborCompleter averages {data.size:,} observations that lie on a cluster, and "
+                f"at most {MAX_GATHERED_ROWS:,} are taken from there into a file. Predict while the "
+                "cluster runs, or fit a Completer, which needs no observations afterwards."
             )
         whole = copy(self)
         whole.observations_ = data.collect()

@@ -89,6 +89,10 @@ class Predictor:
             details["extrapolated"] = _any_marked(self.beyond, coords)
         return Estimates(coords, columns[0], details)
 
+    def is_unseen(self, coords: Ints) -> Bools:
+        """Whether each cell has a label that the model has not seen."""
+        return _any_marked(self.unseen, coords)
+
     def _predict(self, coords: Ints) -> Any:
         cells = pl.DataFrame([labels.gather(coords[:, mode]) for mode, labels in enumerate(self.keys)])
         advance("Filling", self.done / self.total)
@@ -99,7 +103,7 @@ class Predictor:
                 result = self.model.predict(cells)
             else:
                 result = np.array(self.model.predict_with_interval(cells, self.level))
-        self.has_warned |= bool(_any_marked(self.unseen, coords).any())
+        self.has_warned |= bool(self.is_unseen(coords).any())
         self.done += len(coords)
         return result
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from tenfill.arrays import Array
+from tenfill.arrays import Array, Ints
 from tenfill.data.labels import Mode
 from tenfill.errors import InputError
 from tenfill.filling.estimates import Predictor
@@ -25,6 +25,14 @@ def predicted_chunks(model: "BaseCompleter", cells: Table, level: float) -> Iter
 
     Estimates go under the name of the fitted values, or under "estimate" if `cells` has values there.
     """
+    frame, value = cells.frame, model.value_name_
+    predictor, coords = predictor_for(model, cells, level)
+    has_values = value in frame.columns and frame[value].null_count() < len(frame)
+    return with_estimates(frame, coords, predictor, has_values)
+
+
+def predictor_for(model: "BaseCompleter", cells: Table, level: float) -> tuple[Predictor, Ints]:
+    """A predictor for the labels in `cells`, and the codes under which it knows their rows."""
     frame, modes = cells.frame, model.schema_.modes
     if not len(frame):
         raise InputError(f"{cells.name} lists no cells.")
@@ -34,9 +42,16 @@ def predicted_chunks(model: "BaseCompleter", cells: Table, level: float) -> Iter
     ]
     coords = np.column_stack([column.codes for column in columns])
     predictor = Predictor(model, keys, [np.ones(len(labels), bool) for labels in keys], len(frame), level)
-    value = model.value_name_
-    if value in frame.columns and frame[value].null_count() < len(frame):
-        value = added_names(["estimate"], frame.columns)["estimate"]
+    return predictor, coords
+
+
+def with_estimates(
+    frame: pl.DataFrame, coords: Ints, predictor: Predictor, has_values: bool
+) -> Iterator[pl.DataFrame]:
+    """The rows of `frame`, whose cells are `coords`, with the added columns."""
+    value = (
+        added_names(["estimate"], frame.columns)["estimate"] if has_values else predictor.model.value_name_
+    )
     headings: dict[str, str] = {}
     for start in range(0, len(frame), CELLS_PER_CHUNK):
         estimates = predictor(coords[start : start + CELLS_PER_CHUNK])

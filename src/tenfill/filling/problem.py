@@ -108,7 +108,7 @@ def understand(table: Table, request: Request) -> Problem:
     values = read_values(table, value, request.missing)
     if np.isnan(values).all():
         raise InputError(f"There are no observations: every {value!r} in {table.name} is missing.")
-    weights = None if weight is None else _read_weights(table, weight, values)
+    weights = None if weight is None else read_weights(table, weight, values)
     coded = encode_modes(table, request, modes)
     problem = Problem(
         table=table,
@@ -124,7 +124,8 @@ def understand(table: Table, request: Request) -> Problem:
     return problem if request.repeats == "keep" else _merge_repeats(problem, request.repeats)
 
 
-def _read_weights(table: Table, name: Any, values: Floats) -> Floats:
+def read_weights(table: Table, name: Any, values: Floats) -> Floats:
+    """A column of weights, which every row that has one of the `values` must have."""
     weights = read_values(table, name)
     if (wrong := ~(weights >= 0) & ~np.isnan(values)).any():
         raise InputError(f"The weight in {table.where(int(wrong.argmax()), name)} is missing or negative.")

@@ -18,6 +18,7 @@ import polars as pl
 from tenfill.errors import InputError
 from tenfill.io.arrays import import_xarray, read_netcdf, read_npy
 from tenfill.io.delimited import read_delimited, write_delimited
+from tenfill.io.folders import PARQUET_SUFFIXES, read_folder
 from tenfill.io.frostt import read_frostt
 from tenfill.io.limits import MAX_SHEET_COLUMNS, MAX_SHEET_ROWS, check_expansion, check_limit
 from tenfill.io.table import Dialect, Table
@@ -44,6 +45,8 @@ def format_of(path: str) -> str | None:
 def read_table(path: str, dialect: Dialect, variable: str | None = None, *, has_values: bool = True) -> Table:
     """The table in a file, or on standard input for "-". `variable` picks one array of a NetCDF file."""
     kind, name = format_of(path), "standard input" if path == STANDARD_STREAM else path
+    if path != STANDARD_STREAM and Path(path).is_dir():
+        return read_folder(path, dialect)
     if kind == "npy":
         return replace(read_npy(Path(path)), dialect=dialect)
     if kind == "netcdf":
@@ -142,6 +145,9 @@ def check_writable(path: str, sources: Iterable[str | None]) -> None:
         return
     if target.is_file() and any(name and Path(name).is_file() and target.samefile(name) for name in sources):
         raise InputError(f"{path} is an input, and would be lost. Write to another file.")
+    folders = [Path(name).resolve() for name in sources if name and Path(name).is_dir()]
+    if target.suffix.lower() in PARQUET_SUFFIXES and any(map(target.resolve().is_relative_to, folders)):
+        raise InputError(f"{path} lies in an input folder, and would count as its data. Write elsewhere.")
     if target.is_dir():
         code = errno.EISDIR
     elif not target.parent.is_dir():

@@ -1,0 +1,92 @@
+"""The commands give the same result on a cluster as here, from a folder of Parquet files."""
+
+import dask.dataframe as dd
+import numpy as np
+import polars as pl
+import pytest
+from click.testing import CliRunner
+from polars.testing import assert_frame_equal
+
+import tenfill
+from tenfill.cli import main
+from tenfill.errors import InputError
+from tenfill.io import folders
+from tenfill.io.table import Dialect
+
+CP = ["--rank", 3, "--alpha", 0.1]
+
+
+def run(*words, status=0):
+    result = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+    assert result.exit_code == status, result.stderr
+    return result.stderr
+
+
+@pytest.fixture
+def folder(table, tmp_path, monkeypatch):
+    """Rows as people write them: dates as text, stray spaces, holes, and a last day that has only holes."""
+    monkeypatch.setattr(folders, "PIECE_ROWS", 1500)
+    monkeypatch.chdir(tmp_path)
+    rows = table[:6000].copy()
+    rows["day"] = rows.day.dt.strftime("%d/%m/%Y").mask(rows.index >= 5990, "01/06/2024")
+    rows["shop"] = rows.shop.mask(rows.index % 5 == 0, rows.shop + " ")
+    rows["sales"] = rows.sales.mask((rows.index % 9 == 0) | (rows.index >= 5990))
+    rows.insert(0, "count", 1 + rows.index % 3)
+    dd.from_pandas(rows, npartitions=3).to_parquet("rows", compute_kwargs={"scheduler": "sync"})
+    return rows
+
+
+def test_complete(cluster, folder):
+    cells = folder[["shop", "day", "item"]][:3]  # The first is one of the holes.
+    cells.to_csv("cells.csv", index=False)
+    options = ["complete", "rows", "--weight", "count", "--cells", "cells.csv", *CP]
+    run(*options, "-o", "here.parquet")
+    said = run(*options, "-o", "there.parquet", "--scheduler", cluster.scheduler_address)
+    there = pl.read_parquet("there.parquet")
+    assert there.height == len(folder) + 2
+    assert there["extrapolated"].sum() == 10
+    assert said.count("not seen in training") == 1
+    assert_frame_equal(there, pl.read_parquet("here.parquet"), abs_tol=1e-4)
+
+
+def test_fit_on_new_workers_and_predict(cluster, folder):
+    options = ["fit", "rows", "--modes", "shop,day,item", *CP]
+    said = run(*options, "-o", "there.model", "--workers", 1, "--checkpoint", "progress")
+    assert said == run(*options, "-o", "here.model")
+    assert tenfill.load("there.model").labels_[1].dtype.kind == "M"
+    run("predict", "here.model", "rows", "-o", "here.csv")
+    run("predict", "there.model", "rows", "-o", "there.csv", "--scheduler", cluster.scheduler_address)
+    assert_frame_equal(pl.read_csv("there.csv"), pl.read_csv("here.csv"), abs_tol=1e-4)
+
+
+def test_what_a_cluster_cannot_do_is_refused(cluster, folder):
+    scheduler = ["--scheduler", cluster.scheduler_address]
+    assert "not both" in run("fit", "rows", "-o", "model", "--workers", 2, *scheduler, status=2)
+    assert "--grid needs the whole" in run("complete", "rows", "--grid", *scheduler, status=2)
+    assert "is neither" in run("complete", "rows.csv", *scheduler, status=1)
+    assert "is a table" in run("complete", "rows", "-o", "out.npy", *scheduler, status=1)
+    assert "input folder" in run("complete", "rows", "-o", "rows/part.0.parquet", status=1)
+    folder.dropna().to_parquet("full.parquet")
+    assert "nothing to fill" in run("complete", "full.parquet", *scheduler, status=1)
+    folder.assign(shop=folder.shop.mask(folder.index == 1600)).to_parquet("gap.parquet")
+    said = run("complete", "gap.parquet", *scheduler, status=1)
+    assert "missing in row 100, column 'shop'" in said
+    assert "from row 1,500 on" in said
+
+
+def test_a_folder_is_one_table_in_the_order_of_its_names(tmp_path):
+    for name, kind, values in [("a=x%20y/part.10", np.int64, [3]), ("a=x%20y/part.2", np.int8, [1, 2])]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        pl.DataFrame({"v": np.array(values, kind)}).write_parquet(tmp_path / f"{name}.parquet")
+    (tmp_path / "_temporary").mkdir()
+    for junk in ("_SUCCESS", "_temporary/part.0.parquet", "README.md"):
+        (tmp_path / junk).write_text("junk")
+    assert folders.read_folder(str(tmp_path), Dialect()).frame.rows() == [("x y", 1), ("x y", 2), ("x y", 3)]
+    pl.DataFrame({"other": [1]}).write_parquet(tmp_path / "b.parquet")
+    with pytest.raises(InputError, match="has the columns 'other'"):
+        folders.read_folder(str(tmp_path), Dialect())
+    with pytest.raises(InputError, match=r"part\.0\.parquet cannot be read"):
+        folders.read_folder(str(tmp_path / "_temporary"), Dialect())
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(InputError, match="no Parquet files"):
+        folders.read_folder(str(tmp_path / "empty"), Dialect())
