@@ -5,6 +5,8 @@ to `simd.padded_width`. `rows`, (n_factors, n) int32, names the table rows to mu
 of n observations. One compiled loop thus serves every rank and number of modes.
 """
 
+from typing import Any
+
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
@@ -15,6 +17,7 @@ from tenfill.runtime.jit import inner, kernel
 Count = int | np.int64
 
 BLOCK = 64  # Observations whose products are held at once: they stay in the first-level cache.
+_CACHED_BYTES = 1 << 20  # The rows of a larger table are worth fetching a block ahead.
 
 
 @kernel
@@ -29,7 +32,7 @@ def line_zeros(like: Floats, rows: Count, columns: Count) -> Floats:
 def gather_products(table: Floats, rows: Ints, start: int, count: int, out: Floats) -> None:
     """Write the products of observations `start` to `start + count` to the first rows of `out`."""
     width, factors = table.shape[1], len(rows)
-    ahead = min(BLOCK, rows.shape[1] - start - count)
+    ahead, far = np.uint64(min(BLOCK, rows.shape[1] - start - count)), table.nbytes > _CACHED_BYTES
     for column in range(0, width, lanes_of(table)):
         if factors == 1:
             for t in range(count):
@@ -39,14 +42,16 @@ def gather_products(table: Floats, rows: Ints, start: int, count: int, out: Floa
             at = np.uint64(start + t)  # Unsigned, which spares the test for a negative index.
             first, second = rows[0, at] * width + column, rows[1, at] * width + column
             store(out, t * width + column, load(table, first) * load(table, second))
-            prefetch(table, rows[0, at + np.uint64(ahead)] * width + column)
-            prefetch(table, rows[1, at + np.uint64(ahead)] * width + column)
+            if far:
+                prefetch(table, rows[0, at + ahead] * width + column)
+                prefetch(table, rows[1, at + ahead] * width + column)
         for factor in range(2, factors):
             for t in range(count):
                 at = np.uint64(start + t)
                 product = load(out, t * width + column) * load(table, rows[factor, at] * width + column)
                 store(out, t * width + column, product)
-                prefetch(table, rows[factor, at + np.uint64(ahead)] * width + column)
+                if far:
+                    prefetch(table, rows[factor, at + ahead] * width + column)
 
 
 @inner
@@ -61,6 +66,21 @@ def dot_products(products: Floats, count: int, table: Floats, row: Count, out: F
             terms += load(products, t * width + column) * load(table, row * width + column)
             column += lanes
         out[t] = total(terms)
+
+
+@inner
+def combine(products: Floats, column: int, count: int, width: int, amounts: Floats) -> Any:
+    """The sum of `amounts[t]` times the vector at `column` of product t, in four chains that overlap."""
+    a = b = c = d = splat(products, 0)
+    for t in range(0, count - 3, 4):
+        at, index = t * width + column, np.uint32(t)
+        a += load(products, at) * splat(products, amounts[index])
+        b += load(products, at + width) * splat(products, amounts[index + np.uint32(1)])
+        c += load(products, at + 2 * width) * splat(products, amounts[index + np.uint32(2)])
+        d += load(products, at + 3 * width) * splat(products, amounts[index + np.uint32(3)])
+    for t in range(count - count % 4, count):
+        a += load(products, t * width + column) * splat(products, amounts[t])
+    return (a + b) + (c + d)
 
 
 @kernel

@@ -13,7 +13,7 @@ from scipy.special import gammaincinv, ndtr, ndtri
 
 from tenfill.arrays import Bools, Floats, Ints
 from tenfill.kernels.keys import mix
-from tenfill.kernels.products import BLOCK, Count, dot_products, gather_products, line_zeros
+from tenfill.kernels.products import BLOCK, Count, combine, dot_products, gather_products, line_zeros
 from tenfill.kernels.simd import (
     TILE_ROWS,
     add_outer_products,
@@ -157,10 +157,8 @@ def _add_row(
             target = (width + _GRADIENT) * stride + (column + lane) * lanes
             for t in range(count if weighted else 0):
                 store(scratch, t * width + column, load(scratch, t * width + column) * splat(table, mass[t]))
-            gradient = splat(table, 0) if fresh else load(work, target)
-            for t in range(count):
-                gradient += load(scratch, t * width + column) * splat(table, errors[t])
-            store(work, target, gradient)
+            gradient = combine(scratch, column, count, width, errors)
+            store(work, target, gradient if fresh else gradient + load(work, target))
         for column in range(0, width, lanes):
             for line in range(column - column % TILE_ROWS, data.rank, TILE_ROWS):
                 target = line * stride + (column + lane) * lanes
