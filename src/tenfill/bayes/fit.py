@@ -81,8 +81,11 @@ def fit_bayes(data: Dataset, holdout: Holdout, seed: int, budget: float, stages:
     del trains
 
     everything = data.transform(units.standardise)
-    sweeps = (6 if splits else 50), (24 if chains[0].lean else 40 if ample else 64)
-    posterior = sample_posterior(Runner([target(everything)], stages, began + 0.85 * budget), chains, *sweeps)
+    burn_in = 6 if splits else 50
+    sweeps = 24 if chains[0].lean else 40 if ample else 64
+    posterior = sample_posterior(
+        Runner([target(everything)], stages, began + 0.85 * budget), chains, burn_in, sweeps
+    )
     scores = scores_of(everything, posterior)
     residuals = summarise(scores, posterior, len(tried.amounts) > len(data.shape))
     mass = everything.sum(label_mass, schema.symmetry)

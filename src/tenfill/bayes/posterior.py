@@ -82,8 +82,9 @@ class Posterior:
     @staticmethod
     def of(blocks: Sequence[Block], chains: Sequence[Chain], symmetry: Symmetry) -> "Posterior":
         """The posterior that these chains, which made these blocks, agree on."""
-        variances = np.mean([chain.variances for chain in chains], axis=0)
-        noise = float(np.mean([1 / chain.precision for chain in chains]))
+        # Geometric means, since chains split the noise differently between its level and the modes.
+        variances = np.exp(np.mean([np.log(chain.variances) for chain in chains], axis=0))
+        noise = float(np.exp(-np.mean([np.log(chain.precision) for chain in chains])))
         return Posterior(chains[0].factors.shape, symmetry, tuple(blocks), noise, variances)
 
     @property

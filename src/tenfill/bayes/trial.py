@@ -47,14 +47,14 @@ class Tried:
         """The spreads against which to calibrate the final posterior's.
 
         On few rows the two differ. The final one pools more rows, chains and sweeps, so it errs
-        less, and yet it can be wider. Its widening is taken out, and it is credited with a third
+        less, and yet it can be wider. Its widening is taken out, and it is credited with two thirds
         of the squared distance that its estimates moved: the rest is its own sampling error.
         """
         spreads = []
         for spread, before in zip(self.spreads, self.probes, strict=True):
             after = _Probe.of(final, before.cells)
             moved = np.median(np.abs(after.means - before.means) / before.spreads) / max(self.typical, 1e-9)
-            errors = np.sqrt(1 - min(moved**2, 1) / 3)
+            errors = np.sqrt(1 - min(moved**2, 0.5) * 2 / 3)
             spreads.append(spread * max(1.0, np.median(after.spreads / before.spreads) / errors))
         return spreads
 
