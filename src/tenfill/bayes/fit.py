@@ -29,7 +29,6 @@ from tenfill.runtime.progress import advance
 from tenfill.runtime.stages import Stages
 
 _FEW_ROWS, _MANY_ROWS = 10_000, 1_000_000
-_MAX_SAMPLED = 4  # Chains.
 _WITHOUT_FIBRES = (
     "Estimates are not corrected by the residuals in their own fibres: that needs every row in one process, "
     f"and at most {MAX_GATHERED_ROWS:,} are taken from a cluster. The held-out error is that of this model."
@@ -71,7 +70,7 @@ def fit_bayes(data: Dataset, holdout: Holdout, seed: int, budget: float, stages:
     tried, converged = NOT_TRIED, True
     if splits:
         tuned = stages.run(Tuned, partial(Tuner(runner, held).tune, chains))
-        chains, converged = tuned.chains[:_MAX_SAMPLED], tuned.converged
+        chains, converged = tuned.chains, tuned.converged
         posteriors = runner.posteriors(tuned)
         del runner, tuned  # Their layouts and blocks, and below the folds, are as large as what comes next.
         tried = try_out(posteriors, trains, held, holdout, data.is_gatherable)
@@ -82,7 +81,7 @@ def fit_bayes(data: Dataset, holdout: Holdout, seed: int, budget: float, stages:
 
     everything = data.transform(units.standardise)
     burn_in = 6 if splits else 50
-    sweeps = 24 if chains[0].lean else 40 if ample else 64
+    sweeps = 24 if chains[0].lean else 40 if ample or len(chains) > 4 else 64
     posterior = sample_posterior(
         Runner([target(everything)], stages, began + 0.85 * budget), chains, burn_in, sweeps
     )
