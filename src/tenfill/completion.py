@@ -73,6 +73,8 @@ def complete(
     job = _Job(
         request, grid or labels is not None, within, Dialect(decimal=decimal, dates=dates), method, settings
     )
+    if _library(data) == "dask" and hasattr(data, "columns"):
+        raise InputError("complete works in memory. Pass data.compute(), or fit a Completer on the cluster.")
     if isinstance(data, pl.LazyFrame):
         return _complete_polars(data.collect(), job, level).lazy()
     if isinstance(data, pl.DataFrame):
@@ -132,7 +134,9 @@ class _Job:
 def _library(data: Any) -> str:
     """The library that `data` comes from, found without importing any."""
     homes = [kind.__module__.partition(".")[0] for kind in type(data).__mro__]
-    return next((home for home in homes if home in ("pandas", "pyarrow", "scipy", "sparse", "xarray")), "")
+    return next(
+        (home for home in homes if home in ("dask", "pandas", "pyarrow", "scipy", "sparse", "xarray")), ""
+    )
 
 
 def _cell_table(cells: Any) -> Table | None:

@@ -132,6 +132,8 @@ def test_bad_frames_are_refused(client, table):
     for y in (rows.sales, dd.from_pandas(rows.sales, npartitions=3)):
         with pytest.raises(InputError, match="same 2 partition"):
             CPCompleter().fit(frame[MODES], y)
+    with pytest.raises(InputError, match="works in memory"):
+        tenfill.complete(frame)
     with pytest.raises(InputError, match="lengths must agree"):
         CPCompleter().fit(frame[MODES], frame.sales[frame.item > 100])
 

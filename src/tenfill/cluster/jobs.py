@@ -1,6 +1,7 @@
 """A client for one command, and plain jobs over the pieces of a table."""
 
 import logging
+import signal
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -36,6 +37,8 @@ def connected(scheduler: str | None, workers: int | None, n_jobs: int | None) ->
                 silence_logs=logging.CRITICAL,
             )
             client = Client(stack.enter_context(cluster))
+            # Ctrl-C reaches the workers too. The driver stops them, without a traceback from each.
+            client.run(signal.signal, signal.SIGINT, signal.SIG_IGN)
         else:
             try:
                 client = Client(scheduler, timeout=_CONNECT_SECONDS)
