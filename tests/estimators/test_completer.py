@@ -219,3 +219,9 @@ def test_update_moves_known_labels_by_the_weight_of_the_evidence():
     before = model.predict(X[X[:, 0] == 0]).mean()
     model.update(X[~early], before + 1 + rng.standard_normal(100))
     assert model.predict(X[X[:, 0] == 0]).mean() - before == pytest.approx(0.5, abs=0.2)
+
+
+def test_update_refuses_what_a_model_of_constants_cannot_learn():
+    model = Completer().fit(PROBLEM.X[:200], np.ones(200))
+    with pytest.raises(ValueError, match="Refit"):
+        model.update([[99, 0, 0]], [5.0])

@@ -74,3 +74,11 @@ def test_sparse_positive_ratings_keep_one_sign():
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         CPCompleter(**setting).fit(PROBLEM.X, PROBLEM.y)
+
+
+@pytest.mark.parametrize(
+    ("shift", "scale", "weight"), [(1e9, 1, 1), (-1e3, 1, 1), (0, 1e-9, 1), (0, 1, 1e-6)]
+)
+def test_units_of_values_and_weights_do_not_matter(shift, scale, weight):
+    model = CPCompleter().fit(PROBLEM.X, shift + scale * PROBLEM.y, np.full(5000, weight))
+    assert np.sqrt(np.mean(((model.predict(PROBLEM.X_test) - shift) / scale - PROBLEM.truth) ** 2)) < 0.04

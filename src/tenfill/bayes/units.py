@@ -42,10 +42,8 @@ class Units:
     def standardise(self, part: Observations) -> Observations:
         """Observations in these units."""
         limit = min(self.limit if self.tied else np.inf, 1e9)  # Squares have to fit single precision.
-        values = np.clip((part.values - self.centre) / (self.scale or 1.0), -limit, limit)
-        return replace(
-            part, values=values, weights=None if part.weights is None else part.weights / self.weight
-        )
+        part = part.rescaled(self.centre, self.scale or 1.0, self.weight)
+        return replace(part, values=np.clip(part.values, -limit, limit))
 
     def restore(self, values: Floats) -> Floats:
         """Standardised values in the data's units."""

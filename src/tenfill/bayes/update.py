@@ -22,6 +22,7 @@ from tenfill.data.labels import Cells, Schema
 from tenfill.data.layout import Layout, table_offsets
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import with_images
+from tenfill.errors import InputError
 from tenfill.runtime.threads import parallel_map
 
 _GRAM_ROWS = 500  # Enough labels to tell a mode's second moments.
@@ -29,6 +30,10 @@ _GRAM_ROWS = 500  # Enough labels to tell a mode's second moments.
 
 def updated(model: BayesModel, schema: Schema, cells: Cells, rows: Observations, seed: int) -> BayesModel:
     """The model after `rows`, which are `cells` coded with their unseen labels appended to `schema`."""
+    if not model.units.scale and (rows.values != model.units.centre).any():
+        raise InputError(
+            "This model was fitted to constant values, so it knows no scale for others. Refit it."
+        )
     rows, points = model.units.standardise(rows), insertion_points(schema.shape, cells)
     posterior, mass = model.posterior.extended(schema, cells), np.insert(model.mass, points, 0)
     batch = _Batch.of(with_images(rows, schema.symmetry), posterior, mass, model.tails, seed)

@@ -38,7 +38,7 @@ class Mode:
 
     @cached_property
     def _places(self) -> dict[Any, int]:
-        return {label: code for code, label in enumerate(_hashable(self.labels))}
+        return {label: code for code, label in enumerate(as_objects(self.labels))}
 
     @cached_property
     def _sorter(self) -> Ints:
@@ -47,7 +47,7 @@ class Mode:
     def codes(self, labels: Array) -> Ints:
         """The code of each label, or -1."""
         if labels.dtype.kind != self.labels.dtype.kind or labels.dtype == object:
-            return np.array([self._places.get(label, -1) for label in _hashable(labels)], np.int32)
+            return np.array([self._places.get(label, -1) for label in as_objects(labels)], np.int32)
         found = self._sorter.take(np.searchsorted(self.labels, labels, sorter=self._sorter), mode="clip")
         return np.where(self.labels[found] == labels, found, -1).astype(np.int32)
 
@@ -154,7 +154,7 @@ class Schema:
     def labels_of(self, cell: Sequence[int] | Ints) -> tuple[Any, ...]:
         """The labels of one cell, as Python objects."""
         return tuple(
-            _hashable(mode.labels[code : code + 1])[0] for mode, code in zip(self.modes, cell, strict=True)
+            as_objects(mode.labels[code : code + 1])[0] for mode, code in zip(self.modes, cell, strict=True)
         )
 
     def encode(self, columns: Sequence[Column]) -> Cells:
@@ -198,10 +198,10 @@ def _concatenate(sets: Sequence[Array]) -> Array:
     filled = [labels for labels in sets if len(labels)] or [sets[0]]
     if len({labels.dtype.kind for labels in filled}) == 1:
         return np.concatenate(filled)
-    return as_labels([label for labels in filled for label in _hashable(labels)])
+    return as_labels([label for labels in filled for label in as_objects(labels)])
 
 
-def _hashable(labels: Array) -> list[Any]:
+def as_objects(labels: Array) -> list[Any]:
     """Labels as Python objects. NumPy would give nanoseconds as bare integers."""
     if labels.dtype.kind in "Mm" and np.datetime_data(labels.dtype)[0] == "ns":
         labels = labels.astype(f"{labels.dtype.kind}8[us]")

@@ -45,9 +45,10 @@ class Observations:
         weights = None if self.weights is None else self.weights[rows]
         return Observations(coords, self.values[rows], self.shape, weights)
 
-    def rescaled(self, centre: float, scale: float) -> "Observations":
-        """The same cells with the values (value - centre) / scale."""
-        return replace(self, values=(self.values - centre) / scale)
+    def rescaled(self, centre: float, scale: float, unit_weight: float = 1.0) -> "Observations":
+        """The same cells with the values (value - centre) / scale, and weights in units of `unit_weight`."""
+        weights = self.weights if self.weights is None or unit_weight == 1 else self.weights / unit_weight
+        return replace(self, values=(self.values - centre) / scale, weights=weights)
 
     @property
     def mass(self) -> Floats:

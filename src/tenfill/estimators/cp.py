@@ -1,5 +1,6 @@
 """One CP model by alternating least squares."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -110,29 +111,27 @@ class CPCompleter(BaseCompleter):
             self._fit_in(stages, data, seed)
 
     def _fit_in(self, stages: Stages, data: Dataset, seed: int) -> None:
-        settings = self._settings(seed)
-        scale = float(np.hypot(data.moments.mean, data.moments.deviation)) or 1.0
-        holdout = self._holdout(data, seed)
+        settings, moments = self._settings(seed), data.moments
+        # Variation this small beside the mean would be lost in rounding. Where the model is
+        # ours to choose, the mean is taken out and put back as a component of its own.
+        is_free = settings.rank is None and settings.alpha is None and not settings.nonneg
+        centre = moments.mean if is_free and abs(moments.mean) > 100 * moments.deviation > 0 else 0.0
+        scale = float(np.hypot(moments.mean - centre, moments.deviation)) or 1.0
+        weight = moments.mass / data.size
+        if settings.alpha is not None:
+            settings = replace(settings, alpha=settings.alpha / weight)
+        holdout, units = self._holdout(data, seed), (centre, scale, weight)
         splits = [] if self.holdout is None else list(holdout.splits(data))
         scaled = [
-            (train.transform(Observations.rescaled, 0, scale), held.rescaled(0, scale))
-            for train, held in splits
+            (train.transform(Observations.rescaled, *units), held.rescaled(*units)) for train, held in splits
         ]
         fit, predicted = fit_cp(
-            data.transform(Observations.rescaled, 0, scale), scaled[0] if scaled else None, settings, stages
+            data.transform(Observations.rescaled, *units), scaled[0] if scaled else None, settings, stages
         )
 
-        factors, norms = fit.descent.factors, fit.descent.factors.norms
-        order = np.argsort(-norms.prod(axis=0), kind="stable")
-        units = [
-            matrix / np.where(norm > 0, norm, 1) for matrix, norm in zip(factors.matrices, norms, strict=True)
-        ]
-        self.weights_, self.factors_ = (
-            scale * norms.prod(axis=0)[order],
-            _upright([unit[:, order] for unit in units]),
-        )
-        self.rank_, self.alpha_, self.n_iter_ = factors.rank, fit.descent.alpha, fit.sweeps
-        trials = [] if predicted is None else [Trial(*splits[0], scale * predicted)]
+        self.weights_, self.factors_ = _readable(fit.descent.factors, centre, scale)
+        self.rank_, self.alpha_, self.n_iter_ = len(self.weights_), fit.descent.alpha * weight, fit.sweeps
+        trials = [] if predicted is None else [Trial(*splits[0], centre + scale * predicted)]
         self.report_, self.calibration_ = assess(
             data, holdout, trials, rank=self.rank_, converged=fit.descent.settled
         )
@@ -159,7 +158,21 @@ class CPCompleter(BaseCompleter):
         return self.weights_.copy(), [factor.copy() for factor in self.factors_]
 
 
-def _upright(factors: list[Floats]) -> list[Floats]:
-    """Flip signs in pairs, so that columns sum to a positive number in every mode but the last."""
-    signs = [np.where(factor.sum(axis=0) < 0, -1.0, 1.0) for factor in factors[:-1]]
-    return [factor * sign for factor, sign in zip(factors, [*signs, np.prod(signs, axis=0)], strict=True)]
+def _readable(fitted: Factors, centre: float, scale: float) -> tuple[Floats, list[Floats]]:
+    """Falling weights and unit columns for `centre + scale * fitted`.
+
+    Signs are flipped in pairs, so that columns sum to a positive number in every mode but the last.
+    """
+    factors = Factors.of(fitted.matrices)
+    if centre:
+        constant = Factors.of([np.ones((size, 1)) for size in factors.shape])
+        constant[0][:] = centre / scale
+        factors = constant.beside(factors)
+    factors = factors.select(np.argsort(-factors.norms.prod(axis=0), kind="stable"))
+    norms = factors.norms
+    units = [
+        matrix / np.where(norm > 0, norm, 1) for matrix, norm in zip(factors.matrices, norms, strict=True)
+    ]
+    signs = [np.where(unit.sum(axis=0) < 0, -1.0, 1.0) for unit in units[:-1]]
+    signs.append(np.prod(signs, axis=0))
+    return scale * norms.prod(axis=0), [unit * sign for unit, sign in zip(units, signs, strict=True)]

@@ -10,7 +10,7 @@ import numpy as np
 from tenfill.arrays import Array, Floats
 from tenfill.data.columns import Column, read_columns, read_numbers
 from tenfill.data.dataset import Dataset, LocalDataset
-from tenfill.data.labels import MIN_MODES, Cells, Mode, Schema
+from tenfill.data.labels import MIN_MODES, Cells, Mode, Schema, as_objects
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError, TenfillWarning
 
@@ -127,11 +127,11 @@ def describe_unseen(schema: Schema, cells: Cells) -> str:
 
 def _type_change(mode: Mode, unseen: Array) -> str:
     """A hint, if unseen labels read the same as known ones."""
-    kinds = {type(labels[:1].tolist()[0]) for labels in (mode.labels, unseen)}
+    kinds = {type(as_objects(labels[:1])[0]) for labels in (mode.labels, unseen)}
     if len(kinds) == 1:
         return ""
-    known = {_spelling(label): label for label in mode.labels.tolist()}
-    for label in unseen[:100].tolist():
+    known = {_spelling(label): label for label in as_objects(mode.labels)}
+    for label in as_objects(unseen[:100]):
         if (twin := known.get(_spelling(label))) is not None:
             return (
                 f" They seem merely to have changed type: {label!r} ({type(label).__name__}) "
