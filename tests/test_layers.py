@@ -31,9 +31,8 @@ IMPORTS = {name: imports_of(path) for name, path in MODULES.items() if name != "
 
 
 def test_a_package_imports_only_from_the_layers_below_it():
-    rows = re.findall(
-        r"^\| (`.*?) \|", (ROOT / "docs/architecture.md").read_text(encoding="utf-8"), re.MULTILINE
-    )
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (`.*?) \|", page, re.MULTILINE)
     depth = {name: index for index, row in enumerate(rows) for name in re.findall(r"`(\w+)", row)}
     pairs = {
         (name.split(".")[1], other.split(".")[1]) for name, others in IMPORTS.items() for other in others

@@ -1,7 +1,7 @@
 """Shah and Yu's iterative collaborative filtering, as an estimator."""
 
 from collections.abc import Mapping
-from copy import copy, deepcopy
+from copy import copy
 from os import PathLike
 from typing import Any
 
@@ -98,10 +98,7 @@ class NeighborCompleter(BaseCompleter):
         fit = route(data, make_folds(data, holdout), self.schema_.symmetry, settings, seed)
         self.report_, self.calibration_ = assess(data, holdout, fit.trials, warnings=fit.warnings)
         self.neighborhoods_, self.depth_ = fit.neighborhoods, fit.depth
-        # A copy, because the values may still be the caller's own array.
-        self.observations_ = (
-            deepcopy(fit.averaged.observations) if isinstance(fit.averaged, LocalDataset) else None
-        )
+        self.observations_ = fit.averaged.observations if isinstance(fit.averaged, LocalDataset) else None
         self._remote = fit.averaged if self.observations_ is None else None
 
     def _averaged(self) -> Dataset:

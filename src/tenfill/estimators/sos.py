@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from tenfill.arrays import Floats, Ints
 from tenfill.data.columns import read_numbers
-from tenfill.data.dataset import Dataset, pick
+from tenfill.data.dataset import Dataset
 from tenfill.data.labels import Cells
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import Symmetry, with_images
@@ -225,7 +225,7 @@ class SoSCompleter(_SoSEstimator, BaseCompleter):
         """A predictor whose model is still zero, and the rows that the model is to fit."""
         symmetry = self.schema_.symmetry
         data = data.transform(with_images, symmetry)
-        rows, additive = data.gather(pick, 1.0), fit_additive(data)
+        rows, additive = data.collect(), fit_additive(data)
         offset = replace(additive, mean=0.0, effects=np.zeros_like(additive.effects))
         if self._validates and self.max_abs is None:
             # Weak effects are mostly chance, and would add terms to the tensor instead of removing them.
@@ -247,11 +247,9 @@ class SoSCompleter(_SoSEstimator, BaseCompleter):
 
     def _check_state(self) -> None:
         predictor, shape = self.predictor_, self.schema_.shape
-        starts = np.cumsum([0, *shape[:-1]])
-        if predictor.model.shape != shape or not all(
-            part.effects.shape == (sum(shape),) and np.array_equal(part.offsets, starts)
-            for part in (predictor.offset, predictor.fallback)
-        ):
+        predictor.offset.check(shape)
+        predictor.fallback.check(shape)
+        if predictor.model.shape != shape:
             raise InputError("The fitted tensor does not match the labels.")
 
     @property
