@@ -154,7 +154,7 @@ class Tuner:
     def _is_plainly_low_rank(self, leg: Leg) -> bool:
         """Whether a few directions stand far out of the noise, none is near it, and columns are to spare."""
         posterior, data = self.runner.posteriors(leg)[0], self.runner.targets[0].layout.data
-        mass = np.concatenate(data.counts)
+        mass = np.concatenate(data.counts).astype(float)
         room = min(posterior.width - len(data.shape) - 1, max(data.shape) // 2)
         return 1 < posterior.rank(mass) == posterior.rank(mass, _CLEAR) < room
 

@@ -166,8 +166,8 @@ def _factorize(values: Array) -> tuple[Array, Ints]:
         return np.fromiter(places, object, len(places)), np.array(codes, np.int32)
     values = np.ascontiguousarray(values)
     if values.dtype.kind in "Mm":
-        distinct, codes = _factorize(values.view(np.int64))
-        return distinct.view(values.dtype), codes
+        ticks, places_of_ticks = _factorize(values.view(np.int64))
+        return ticks.view(values.dtype), places_of_ticks
     if values.dtype.kind in "iu" and int(values.max()) - int(least := values.min()) <= 4 * len(values):
         offsets = np.subtract(values, least, dtype=np.int64, casting="unsafe")
         present = np.bincount(offsets) > 0
