@@ -39,10 +39,10 @@ def fit_until(model, writes, values=y, cells=X):
 def test_no_stage_is_run_twice_and_the_result_is_the_same(kind, tmp_path):
     unbroken, model = kind(ordered=[1]).fit(X, y), kind(ordered=[1], checkpoint=tmp_path / "new" / "folder")
     stages = fit_until(model, None)
-    assert stages > 8
-    for _ in range(3):
-        fit_until(model, stages // 4)
-    assert fit_until(model, None) == stages - 3 * (stages // 4)
+    assert stages > 1
+    for _ in range(stages - 1):  # Cut short in every stage, having kept one more each time.
+        fit_until(model, 1)
+    assert fit_until(model, None) == 1
     assert_array_equal(model.predict_with_interval(X), unbroken.predict_with_interval(X))
     assert model.report_ == unbroken.report_
 

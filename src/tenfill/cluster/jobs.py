@@ -36,18 +36,22 @@ def connected(scheduler: str | None, workers: int | None, n_jobs: int | None) ->
                 scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # Or its health checks claim 8787.
                 silence_logs=logging.CRITICAL,
             )
-            client = Client(stack.enter_context(cluster))
-            # Ctrl-C reaches the workers too. The driver stops them, without a traceback from each.
-            client.run(signal.signal, signal.SIGINT, signal.SIG_IGN)
+            client = stack.enter_context(Client(stack.enter_context(cluster)))
+            client.run(_ignore_interrupts)
         else:
             try:
-                client = Client(scheduler, timeout=_CONNECT_SECONDS)
+                client = stack.enter_context(Client(scheduler, timeout=_CONNECT_SECONDS))
             except (OSError, ValueError) as error:
                 raise InputError(f"No Dask scheduler answers at {scheduler}: {error}.") from None
         try:
-            yield stack.enter_context(client)
+            yield client
         except KilledWorker as error:
             raise InputError(f"Workers keep dying, perhaps for want of memory: {error}") from None
+
+
+def _ignore_interrupts() -> None:
+    """Ctrl-C reaches local workers too. The driver stops them, without a traceback from each."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def fold(
