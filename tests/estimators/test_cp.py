@@ -82,3 +82,9 @@ def test_a_bad_setting_is_named(setting):
 def test_units_of_values_and_weights_do_not_matter(shift, scale, weight):
     model = CPCompleter().fit(PROBLEM.X, shift + scale * PROBLEM.y, np.full(5000, weight))
     assert np.sqrt(np.mean(((model.predict(PROBLEM.X_test) - shift) / scale - PROBLEM.truth) ** 2)) < 0.04
+
+
+@pytest.mark.parametrize("seed", [2, 3, 7])
+def test_the_exact_rank_leaves_no_component_behind(seed):
+    problem = planted((25,) * 4, 6, 100_000, seed=seed)
+    assert problem.error(CPCompleter(6, 1.0).fit(problem.X, problem.y)) < 0.03

@@ -73,7 +73,9 @@ def _begin(
     start = Factors.zeros(layout.shape, 0, layout.dtype)
     if settings.graph:
         own = np.random.default_rng([settings.seed, 1])
-        start = stages.run(Factors, partial(graph_start, layout, rank or MAX_CHOSEN_RANK, own))
+        start = stages.run(
+            Factors, partial(graph_start, layout, rank or MAX_CHOSEN_RANK, own, spare=rank is None)
+        )
     if held is not None and (rank is None or alpha is None):
         search = Search(layout, held, settings.nonneg, rng, stages)
         best = search.best(start, rank, alpha)

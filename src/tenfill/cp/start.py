@@ -37,11 +37,15 @@ class _Effort:
     rounds: int
 
 
-def graph_start(layout: Layout, rank: int, rng: np.random.Generator) -> Factors:
-    """Up to `rank` components that stand out in values of about unit size, roughly fitted."""
+def graph_start(layout: Layout, rank: int, rng: np.random.Generator, *, spare: bool = True) -> Factors:
+    """Up to `rank` components that stand out in values of about unit size, roughly fitted.
+
+    Where rows are ample, one round is enough if `spare` random components are to follow. A fit
+    without any can settle short of a component, so for it the search goes on.
+    """
     wedges = layout.data.size**2 / prod(layout.shape)
     easy = wedges > _AMPLE_WEDGES or max(layout.shape) <= 32
-    effort = _Effort(16, 3, 3, 1) if easy else _Effort(48, 16, 8, 6)
+    effort = _Effort(16, 3, 3, 1 if spare else 4) if easy else _Effort(48, 16, 8, 6)
     max_rows = int(layout.data.size * min(1, np.sqrt(_AMPLE_WEDGES / wedges))) + 10_000
     model = Factors.zeros(layout.shape, 0, layout.dtype)
     moments = layout.data.moments
