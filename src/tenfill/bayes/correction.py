@@ -21,7 +21,6 @@ from tenfill.data.layout import table_offsets
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError
 from tenfill.kernels.rows import GROSS
-from tenfill.runtime.threads import parallel_map
 
 _CLIP = 10.0  # Standard deviations.
 _RIDGE = 100.0  # In held-out rows: as many rows of zeros pull on each amount.
@@ -107,7 +106,8 @@ class Surroundings:
                 images, scores, mode, None if line is None or positions is None else line.places(positions)
             )
 
-        self.indices = parallel_map(index, range(len(schema.modes))) if len(scores) else []
+        # One at a time: the sorts are the peak of a large fit's memory.
+        self.indices = [index(mode) for mode in range(len(schema.modes))] if len(scores) else []
 
     def features(self, cells: Cells, noise: Floats) -> Floats:
         """Means of the residuals around each cell, in units of its `noise`: (features, n).

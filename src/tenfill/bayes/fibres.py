@@ -41,15 +41,16 @@ class FibreIndex:
                 keys | np.argsort(np.argsort(places)).astype(np.uint64)[coords[:, mode]] % _LOW
             )
         keys, residuals = keys[order], residuals[order]
+        along = np.empty(0) if places is None else places[coords[order, mode]]
+        del order
         bounds = runs(keys)
         keys, totals = keys[bounds[:-1]], np.add.reduceat(residuals, bounds[:-1])
-        bits = len(keys).bit_length()
-        tops = (keys >> np.uint64(64 - bits)).astype(np.int64)
-        buckets = np.append(0, np.cumsum(np.bincount(tops, minlength=1 << bits)))
-        compact = buckets.astype(np.uint32), keys, bounds.astype(np.uint32), totals
-        if places is None:
-            return FibreIndex(mode, *compact, np.empty(0), residuals[:0].copy())
-        return FibreIndex(mode, *compact, places[coords[order, mode]], residuals)
+        bounds, bits = bounds.astype(np.uint32), len(keys).bit_length()
+        buckets = np.zeros((1 << bits) + 1, np.uint32)
+        np.cumsum(
+            np.bincount((keys >> np.uint64(64 - bits)).view(np.int64), minlength=1 << bits), out=buckets[1:]
+        )
+        return FibreIndex(mode, buckets, keys, bounds, totals, along, residuals[: len(along)].copy())
 
     def sums(self, coords: Ints, at: Floats) -> Floats:
         """Sums of residuals and of their weights, for cells at the places `at` (or none).

@@ -63,8 +63,9 @@ class Runner:
                 target = self.targets[index % len(self.targets)]
                 leg.blocks[index].append(Block.sample(leg.chains[index], target, span, self.deadline))
 
-            # A chain to a thread beats sharing out each sweep, unless that leaves threads idle.
-            apart = len(chains) >= threads_in_use() and self.targets[0].layout.data.size < 300_000
+            # A chain to a thread beats sharing out each sweep, unless that leaves threads idle, or the
+            # sweeps are so short that the threads would mostly wait for the interpreter.
+            apart = len(chains) >= threads_in_use() and 5000 < self.targets[0].layout.data.size < 300_000
             for span in spans:
                 jobs = [(index, span) for index in range(len(chains))]
                 for batch in [jobs] if apart else [[job] for job in jobs]:

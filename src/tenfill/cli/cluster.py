@@ -33,7 +33,7 @@ def is_wanted(options: Mapping[str, Any]) -> bool:
             f"--{name} needs the whole table in one process, so it cannot run on a cluster."
         )
     if not all(map(find_spec, ("distributed", "pandas", "pyarrow"))):
-        raise InputError("A cluster needs Dask: pip install 'tenfill[dask]'.")
+        raise InputError("A cluster needs Dask: run pip install '.[dask]' in tenfill's folder.")
     return True
 
 

@@ -152,4 +152,4 @@ def import_xarray() -> Any:
         import_module("h5netcdf")
         return import_module("xarray")
     except ImportError:
-        raise InputError("NetCDF needs an extra: pip install 'tenfill[netcdf]'.") from None
+        raise InputError("NetCDF needs an extra: run pip install '.[netcdf]' in tenfill's folder.") from None
