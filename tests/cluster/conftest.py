@@ -1,5 +1,6 @@
 """One cluster of two worker processes, and a table to fit."""
 
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,7 +20,8 @@ def cluster():
 
 @pytest.fixture
 def client(cluster):
-    with Client(cluster) as connected:
+    # A client that is closed inside its block leaves itself as the scheduler of later tests.
+    with dask.config.set(scheduler=None), Client(cluster) as connected:
         connected.wait_for_workers(2)
         yield connected
 
