@@ -122,3 +122,11 @@ def test_text_and_json_agree(evaluation):
     for name, method in figures["methods"].items():
         assert float(lines[name][1]) == pytest.approx(method["rmse"], rel=1e-3)
     assert figures["outliers"][0]["cell"][1].startswith("2024-01-")
+
+
+def test_missing_fibres_are_scored_on_whole_fibres_alone():
+    rng = np.random.default_rng(0)
+    X = np.argwhere(np.broadcast_to(rng.random((25, 20, 1)) > 0.3, (25, 20, 8)))
+    result = evaluate(X, rng.standard_normal(len(X)), methods=["cp"])
+    held, train = ({*map(tuple, rows.coords[:, :2].tolist())} for rows in (result.held, result.train))
+    assert held and not held & train

@@ -121,10 +121,7 @@ def _pooling(mode: int, embeddings: Sequence[Embedding]) -> list[Ints] | None:
 
 
 def _standardized(part: Observations, symmetry: Symmetry, moments: Moments, weight: float) -> Observations:
-    weights = None if part.weights is None else part.weights / weight
-    return with_images(
-        replace(part.rescaled(moments.mean, moments.deviation or 1.0), weights=weights), symmetry
-    )
+    return with_images(part.rescaled(moments.mean, moments.deviation or 1.0, weight), symmetry)
 
 
 def _residuals(part: Observations, additive: Additive) -> Observations:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,7 @@ def evaluate(
     assert isinstance(data, LocalDataset)
     # The estimators hold rows out too. Under their own seed, this split would take the very rows they want.
     split = choose_holdout(data, schema, seed_of(random_state) ^ 1, holdout, test_size)
+    split = replace(split, scattered=0.0)  # Single cells beside the fibres would flatter every method.
     shared = {"ordered": ordered, "symmetric": symmetric, "holdout": holdout, "random_state": random_state}
     estimators = _estimators(methods, shared, settings, split)
     is_held = _held_rows(split, data.observations)
