@@ -1,21 +1,21 @@
-"""Save a model of each kind in the current format, beside its predictions.
+"""Save each example in the current format, beside its answers.
 
-Run it from tests/ as `python -m storage.make_fixtures`, when the format's version changes. The
-folders of released versions are never made again: they stand for files that users hold.
+Run it from tests/ as `python -m storage.make_fixtures`. It writes only the files that are absent:
+those of a released version stand for files that users hold, and are never made again.
 """
 
 import json
 from pathlib import Path
 
-from storage.examples import answers, fitted
+from storage.examples import EXAMPLES
 
-from tenfill.estimators.loading import ESTIMATORS
 from tenfill.storage.archive import VERSION
 
 if __name__ == "__main__":
     folder = Path(__file__).parent / "fixtures" / f"version-{VERSION}"
     folder.mkdir(parents=True, exist_ok=True)
-    for name in ESTIMATORS:
-        model = fitted(name)
-        model.save(folder / f"{name}.tenfill")
-        (folder / f"{name}.json").write_text(json.dumps(answers(model).tolist()) + "\n")
+    for name, example in EXAMPLES.items():
+        if not (path := folder / f"{name}.tenfill").exists():
+            model = example.fitted()
+            model.save(path)
+            path.with_suffix(".json").write_text(json.dumps(example.answers(model).tolist()) + "\n")

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
-from storage.examples import answers, fitted
+from storage.examples import EXAMPLES
 from storage.tampering import array_fields, contents, rewrite
 
 import tenfill
@@ -25,9 +25,13 @@ FIXTURES = Path(__file__).parent / "fixtures"
 
 @pytest.fixture(scope="module", params=ESTIMATORS)
 def saved(request, tmp_path_factory):
-    model, path = fitted(request.param), tmp_path_factory.mktemp("models") / "model.tenfill"
+    model, path = EXAMPLES[request.param].fitted(), tmp_path_factory.mktemp("models") / "model.tenfill"
     model.save(path)
     return model, path
+
+
+def answers(model):
+    return EXAMPLES[type(model).__name__].answers(model)
 
 
 def quick_fit(X, **settings):
@@ -55,13 +59,13 @@ def test_saving_a_loaded_model_gives_the_same_bytes(saved, tmp_path):
     assert (tmp_path / "again").read_bytes() == saved[1].read_bytes()
 
 
-@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("name", EXAMPLES)
 @pytest.mark.parametrize("version", range(1, VERSION + 1))
 def test_files_of_every_version_still_open(version, name):
     path = FIXTURES / f"version-{version}" / f"{name}.tenfill"
     expected = json.loads(path.with_suffix(".json").read_text())
     # Another processor sums in another order, and some models work in single precision.
-    np.testing.assert_allclose(answers(tenfill.load(path)), expected, rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(EXAMPLES[name].answers(tenfill.load(path)), expected, rtol=1e-4, atol=1e-4)
 
 
 def misfits(array):
