@@ -24,7 +24,7 @@ from distributed import Client
 
 from benchmarks.common import isolated, load_case, table, timed
 from tenfill import Completer, CPCompleter, NeighborCompleter
-from tenfill.cp.factors import Factors
+from tenfill.backends.factors import Factors
 from tenfill.runtime.progress import listening
 
 MODES = ["i", "j", "k"]

@@ -17,8 +17,8 @@ from tenfill.cli.inputs import load_problem
 from tenfill.filling.estimates import Estimates, Filling
 from tenfill.filling.outputs import write_output
 from tenfill.filling.targets import Targets
-from tenfill.io.files import Destination, read_table
-from tenfill.io.table import Dialect
+from tenfill.formats.files import Destination, read_table
+from tenfill.table.source import Dialect
 
 
 def write_sample(path: Path, shape: tuple[int, ...], rows: int, prefix: str = "site") -> None:

@@ -13,9 +13,9 @@ import xarray
 
 import tenfill
 from benchmarks.common import isolated, planted, table, timed
-from tenfill.cp.start import graph_start
-from tenfill.data.layout import Layout
+from tenfill.backends.layout import Layout
 from tenfill.estimators.inputs import read_training
+from tenfill.inference.start import graph_start
 from tenfill.runtime.threads import using_threads
 
 

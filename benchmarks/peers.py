@@ -17,7 +17,7 @@ import polars as pl
 
 from benchmarks.common import Case
 from tenfill.arrays import Floats, Ints
-from tenfill.cp.factors import Factors
+from tenfill.backends.factors import Factors
 
 DENSE_CELLS = 1_000_000  # TensorLy holds the whole tensor.
 

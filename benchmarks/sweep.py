@@ -10,7 +10,7 @@ import numpy as np
 import tenfill
 from benchmarks.common import Case, geometric_mean, planted, table
 from benchmarks.peers import splatt_run
-from tenfill.kernels.simd import VECTOR_BYTES
+from tenfill.backends.vector.simd import VECTOR_BYTES
 from tenfill.runtime.progress import listening
 
 SHAPES = {

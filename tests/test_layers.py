@@ -50,5 +50,5 @@ def test_a_local_fit_loads_neither_dask_nor_the_plots():
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
-    assert "tenfill.cp.fit" in loaded
+    assert "tenfill.inference.cp" in loaded
     assert not {"dask", "distributed", "matplotlib"} & set(loaded)

@@ -10,16 +10,16 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Array, Floats
-from tenfill.data.columns import read_columns
 from tenfill.errors import InputError, TenfillWarning
 from tenfill.filling.estimates import Filling, check_level, fit
 from tenfill.filling.frames import pandas_frame, polars_chunks
 from tenfill.filling.problem import understand
 from tenfill.filling.request import Request, as_list
 from tenfill.filling.targets import Targets
-from tenfill.io.arrays import array_table, check_array, choose_variable, label_series, labelled_table
-from tenfill.io.limits import MAX_CELLS_IN_MEMORY, check_limit
-from tenfill.io.table import Dialect, Table
+from tenfill.formats.arrays import array_table, check_array, choose_variable, label_series, labelled_table
+from tenfill.limits import MAX_CELLS_IN_MEMORY, check_limit
+from tenfill.table.columns import read_columns
+from tenfill.table.source import Dialect, Table
 
 
 def complete(

@@ -13,7 +13,6 @@ import numpy as np
 from sklearn.base import clone
 
 from tenfill.arrays import Floats, Ints
-from tenfill.data.columns import read_numbers
 from tenfill.errors import InputError
 from tenfill.estimators.cp import CPCompleter
 from tenfill.estimators.settings import seed_of, whole_number
@@ -22,6 +21,7 @@ from tenfill.sos.atoms import Atoms
 from tenfill.sos.proof import injective_bound
 from tenfill.sos.results import FAILURE_PROBABILITY
 from tenfill.sos.tensors import SparseTensor
+from tenfill.table.columns import read_numbers
 
 _SIGNIFICANT = 3.5  # Standard deviations. By Hoeffding's inequality, chance gets this far once in 450 tries.
 

@@ -11,8 +11,8 @@ from click.testing import CliRunner
 
 import tenfill
 from tenfill.cli import main
-from tenfill.io.files import Destination, read_table
-from tenfill.io.table import Dialect
+from tenfill.formats.files import Destination, read_table
+from tenfill.table.source import Dialect
 
 QUICK = ["--rank", "1", "--alpha", "1e-6"]
 SITES = ["007", "7", "NA", "1.10", "=1+1", "[red]<script>"]

@@ -10,8 +10,8 @@ from polars.testing import assert_frame_equal
 import tenfill
 from tenfill.cli import main
 from tenfill.errors import InputError
-from tenfill.io import folders
-from tenfill.io.table import Dialect
+from tenfill.formats import folders
+from tenfill.table.source import Dialect
 
 CP = ["--rank", 3, "--alpha", 0.1]
 

@@ -12,16 +12,16 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from tenfill.backends.factors import Factors
+from tenfill.backends.layout import Layout
+from tenfill.backends.solver import solve_rows
 from tenfill.cluster import bundles, shuffle
 from tenfill.cluster.parcels import Parcel, Sealed
 from tenfill.cluster.workers import Workers
-from tenfill.cp.factors import Factors
-from tenfill.cp.rows import solve_rows
-from tenfill.data.holdout import choose_holdout
-from tenfill.data.layout import Layout
 from tenfill.data.symmetry import Symmetry, with_images
 from tenfill.errors import InputError, LimitError
 from tenfill.estimators.inputs import read_training
+from tenfill.validation.holdout import choose_holdout
 
 MODES = ["a", "b", "c"]
 

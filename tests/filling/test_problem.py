@@ -14,7 +14,7 @@ from tenfill.filling.holdouts import holdout_like
 from tenfill.filling.problem import cell_numbers, understand
 from tenfill.filling.request import Request
 from tenfill.filling.targets import Targets
-from tenfill.io.table import Table
+from tenfill.table.source import Table
 
 
 def problem_of(columns, cells=None, **request):

@@ -1,4 +1,4 @@
-"""Small fitted models that between them use every part of the file format, and everything that they answer."""
+"""Small fitted models that between them use every part of the file format, and what they answer."""
 
 import datetime
 import decimal

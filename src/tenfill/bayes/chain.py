@@ -12,12 +12,12 @@ import numpy as np
 from scipy.special import gammaln
 
 from tenfill.arrays import Floats, Ints
+from tenfill.backends.factors import Factors
+from tenfill.backends.layout import Layout
+from tenfill.backends.solver import label_errors, solve_rows
 from tenfill.bayes.priors import Line, RowPrior, draw_prior
-from tenfill.cp.factors import Factors
-from tenfill.cp.rows import label_errors, solve_rows
-from tenfill.cp.start import random_components
-from tenfill.data.layout import Layout
 from tenfill.data.symmetry import Symmetry
+from tenfill.inference.start import random_components
 
 _EVEN_SWEEPS = 8  # After widening, every label counts alike for this long.
 _REACH = 1.7

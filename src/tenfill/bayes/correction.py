@@ -11,16 +11,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
+from tenfill.backends.factors import table_rows
+from tenfill.backends.layout import table_offsets
+from tenfill.backends.vector.rows import GROSS
 from tenfill.bayes.fibres import KERNELS, FibreIndex
 from tenfill.bayes.posterior import Posterior
 from tenfill.bayes.priors import Line
-from tenfill.cp.factors import table_rows
 from tenfill.data.dataset import Dataset
-from tenfill.data.labels import Cells, Schema
-from tenfill.data.layout import table_offsets
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError
-from tenfill.kernels.rows import GROSS
+from tenfill.table.schema import Cells, Schema
 
 _CLIP = 10.0  # Standard deviations.
 _RIDGE = 100.0  # In held-out rows: as many rows of zeros pull on each amount.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
-from tenfill.kernels.keys import fibre_keys, runs
+from tenfill.data.keys import fibre_keys, runs
 from tenfill.runtime.jit import kernel
 
 _WINDOW = 12  # Neighbours on each side.

@@ -6,6 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from tenfill.backends.factors import Factors
+from tenfill.backends.layout import Layout
+from tenfill.backends.residuals import subtract
 from tenfill.bayes.chain import Chain, Target
 from tenfill.bayes.correction import scores_of, summarise
 from tenfill.bayes.model import BayesModel, label_mass
@@ -15,18 +18,15 @@ from tenfill.bayes.priors import Line
 from tenfill.bayes.schedule import HEAVY_TAILS, LIGHT_TAILS, Leg, Runner, Tuned, Tuner, sample_posterior
 from tenfill.bayes.trial import NOT_TRIED, try_out
 from tenfill.bayes.units import Units
-from tenfill.cp.factors import Factors
-from tenfill.cp.residuals import subtract
-from tenfill.cp.start import graph_start
 from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset
-from tenfill.data.holdout import Holdout
-from tenfill.data.layout import Layout
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import with_images
-from tenfill.quality.baselines import fit_additive
-from tenfill.quality.report import Outlier, Trial
+from tenfill.inference.start import graph_start
 from tenfill.runtime.progress import advance
 from tenfill.runtime.stages import Stages
+from tenfill.validation.baselines import fit_additive
+from tenfill.validation.holdout import Holdout
+from tenfill.validation.report import Outlier, Trial
 
 _FEW_ROWS, _MANY_ROWS = 10_000, 1_000_000
 _WITHOUT_FIBRES = (

@@ -6,15 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from tenfill.arrays import Floats
+from tenfill.backends.factors import table_rows
 from tenfill.bayes.correction import Residuals, Surroundings, feature_count
 from tenfill.bayes.posterior import Posterior
 from tenfill.bayes.units import Units
-from tenfill.cp.factors import table_rows
-from tenfill.data.labels import Cells, Schema
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import Symmetry
 from tenfill.errors import InputError
 from tenfill.runtime.threads import chunks, parallel_map
+from tenfill.table.schema import Cells, Schema
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from tenfill.arrays import Floats, Ints
 from tenfill.bayes.correction import scored
 from tenfill.bayes.model import BayesModel
 from tenfill.data.dataset import Dataset
-from tenfill.data.labels import Schema
+from tenfill.data.keys import hash_rows
 from tenfill.data.observations import Observations
-from tenfill.kernels.keys import hash_rows
-from tenfill.quality.report import Outlier
+from tenfill.table.schema import Schema
+from tenfill.validation.report import Outlier
 
 _SCORE = 10.0  # Standard deviations.
 _MOST = 1000

@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
+from tenfill.backends.factors import table_rows
+from tenfill.backends.layout import table_offsets
+from tenfill.backends.vector.products import line_zeros, sum_products
 from tenfill.bayes.chain import Chain, Target, free_columns
 from tenfill.bayes.priors import Line, RowPrior, inverse_root
-from tenfill.cp.factors import table_rows
-from tenfill.cp.unseen import Bracket
-from tenfill.data.labels import Cells, Schema
-from tenfill.data.layout import table_offsets
 from tenfill.data.symmetry import Symmetry
 from tenfill.errors import InputError
-from tenfill.kernels.products import line_zeros, sum_products
+from tenfill.model.unseen import Bracket
 from tenfill.runtime.threads import chunks, parallel_map
+from tenfill.table.schema import Cells, Schema
 
 WIDTH_STEP = 16  # Whole vectors on every machine, so that saved tables need no padding.
 

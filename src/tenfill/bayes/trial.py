@@ -9,9 +9,9 @@ from tenfill.arrays import Floats, Ints
 from tenfill.bayes.correction import Surroundings, choose_amounts, scores_of, summarise, tamed
 from tenfill.bayes.posterior import Posterior
 from tenfill.data.dataset import Dataset
-from tenfill.data.holdout import Holdout
-from tenfill.data.labels import Cells
 from tenfill.data.observations import Observations
+from tenfill.table.schema import Cells
+from tenfill.validation.holdout import Holdout
 
 _PROBES = 2000
 

@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
+from tenfill.backends.factors import Factors
+from tenfill.backends.layout import Layout, table_offsets
+from tenfill.backends.solver import solve_rows
 from tenfill.bayes.chain import free_columns, pinned_prior, share_of
 from tenfill.bayes.correction import Residuals, scored, tamed
 from tenfill.bayes.model import BayesModel, label_mass
 from tenfill.bayes.posterior import Block, Posterior, insertion_points
-from tenfill.cp.factors import Factors
-from tenfill.cp.rows import solve_rows
 from tenfill.data.dataset import LocalDataset
-from tenfill.data.labels import Cells, Schema
-from tenfill.data.layout import Layout, table_offsets
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import with_images
 from tenfill.errors import InputError
 from tenfill.runtime.threads import parallel_map
+from tenfill.table.schema import Cells, Schema
 
 _GRAM_ROWS = 500  # Enough labels to tell a mode's second moments.
 

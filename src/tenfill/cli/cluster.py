@@ -14,8 +14,8 @@ from tenfill.errors import InputError
 
 if TYPE_CHECKING:
     from tenfill.estimators.base import BaseCompleter
-    from tenfill.io.files import Destination
-    from tenfill.io.folders import Piece
+    from tenfill.formats.files import Destination
+    from tenfill.formats.folders import Piece
 
 _WHOLE_TABLE_OPTIONS = ("grid", "within", "labels", "wide")
 
@@ -94,8 +94,8 @@ def _pieces(
 ) -> list["Piece"]:
     """The pieces of `source`, whose rows `destination` must be able to hold."""
     from tenfill.cli.inputs import dialect_of
-    from tenfill.io.files import format_of
-    from tenfill.io.folders import pieces_of
+    from tenfill.formats.files import format_of
+    from tenfill.formats.folders import pieces_of
 
     if not Path(source).is_dir() and format_of(source) != "parquet":
         raise InputError(f"A cluster reads a Parquet file or a folder of them, and {source} is neither.")

@@ -48,7 +48,7 @@ def complete(source: str, output: str, method: str, level: float, **options: Any
     from tenfill.filling.estimates import Filling, fit
     from tenfill.filling.outputs import check_output, write_output
     from tenfill.filling.targets import Targets
-    from tenfill.io.files import Destination, check_writable
+    from tenfill.formats.files import Destination, check_writable
 
     grid = options["grid"] or bool(options["labels"])
     reshapes = grid or options["within"] or options["cells"] or options["repeats"] != "keep"

@@ -17,7 +17,7 @@ def _methods(context: click.Context, parameter: click.Parameter, given: tuple[st
 
 
 def _holdout(context: click.Context, parameter: click.Parameter, text: str) -> tuple[str, str]:
-    from tenfill.data.holdout import PATTERNS
+    from tenfill.validation.holdout import PATTERNS
 
     pattern, _, mode = text.partition(":")
     pattern = pattern.strip().lower().replace("fibers", "fibres")
@@ -64,7 +64,7 @@ def evaluate(source: str, methods: list[str], as_json: bool, html: str | None, *
     from tenfill.cli.inputs import estimator_settings, load_problem
     from tenfill.filling.holdouts import holdout_like
     from tenfill.filling.targets import Targets
-    from tenfill.io.files import STANDARD_STREAM, check_writable
+    from tenfill.formats.files import STANDARD_STREAM, check_writable
     from tenfill.report import comparison
 
     methods = methods or list(comparison.DEFAULT_METHODS)

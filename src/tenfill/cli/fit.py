@@ -31,7 +31,7 @@ def fit(source: str, output: str, method: str, **options: Any) -> None:
     """
     from tenfill.cli.inputs import estimator_settings, load_problem
     from tenfill.filling import estimates
-    from tenfill.io.files import check_writable
+    from tenfill.formats.files import check_writable
 
     if output == "-":
         raise click.UsageError("A model is saved to a file. Name one with -o.")

@@ -7,9 +7,9 @@ from typing import Any
 from tenfill.errors import InputError
 from tenfill.filling.problem import Problem, understand
 from tenfill.filling.request import Request
-from tenfill.io.files import STANDARD_STREAM, format_of, read_table
-from tenfill.io.table import Dialect, Table
-from tenfill.io.wide import WideTable
+from tenfill.formats.files import STANDARD_STREAM, format_of, read_table
+from tenfill.formats.wide import WideTable
+from tenfill.table.source import Dialect, Table
 
 _SETTINGS = {"seed": "random_state", "jobs": "n_jobs"} | {
     name: name for name in ("bounds", "time_budget", "rank", "alpha", "nonneg", "checkpoint")

@@ -29,7 +29,7 @@ def predict(model_file: str, cells: str, output: str, level: float, jobs: int | 
     from tenfill.estimators.base import BaseCompleter
     from tenfill.estimators.loading import load
     from tenfill.filling.prediction import predicted_chunks
-    from tenfill.io.files import ARRAY_FORMATS, Destination, check_writable, read_table
+    from tenfill.formats.files import ARRAY_FORMATS, Destination, check_writable, read_table
 
     destination = Destination.of(output, "")
     if destination.format in (*ARRAY_FORMATS, "tns"):

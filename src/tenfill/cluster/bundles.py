@@ -20,10 +20,10 @@ from typing import Any
 
 from distributed import Client, Future, Worker, get_client, rejoin, secede, wait
 
+from tenfill.backends.build import BUILD
 from tenfill.cluster.parcels import Sealed
 from tenfill.cluster.workers import ask, check_build
 from tenfill.errors import InputError
-from tenfill.kernels.build import BUILD
 from tenfill.runtime.threads import using_threads
 
 _FAILURES = 10  # Of one round. Beyond that, the round itself must be what kills the workers.

@@ -15,11 +15,11 @@ from tenfill.cluster.bundles import Bundles
 from tenfill.cluster.dataset import ClusterDataset, ClusterParts
 from tenfill.cluster.parcels import Parcel
 from tenfill.cluster.workers import active_client, quietly_large, share
-from tenfill.data.columns import Column
 from tenfill.data.dataset import parts_of
-from tenfill.data.labels import Schema, union
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError
+from tenfill.table.columns import Column
+from tenfill.table.schema import Schema, union
 
 Rows = tuple[list[Column], Floats, Floats | None]  # Label columns, values and weights.
 

@@ -19,8 +19,8 @@ from tenfill.arrays import Ints
 from tenfill.cluster.bundles import Bundles, Step, through
 from tenfill.cluster.parcels import Parcel, Sealed, unpack
 from tenfill.cluster.workers import Workers, quietly_large
+from tenfill.data.keys import counting_sort
 from tenfill.data.observations import Observations
-from tenfill.kernels.keys import counting_sort
 from tenfill.runtime.threads import using_threads
 
 _FAN = 12  # The most pieces into which a stage cuts a bundle.

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from distributed import Client, get_client
 
+from tenfill.backends.build import BUILD
 from tenfill.cluster.parcels import Sealed, unpack
 from tenfill.errors import InputError, LimitError
-from tenfill.kernels.build import BUILD
 
 MIN_WORKER_BYTES = 500e6  # With less, Dask pauses a worker for good over the libraries alone.
 _LIBRARY_BYTES = 350e6

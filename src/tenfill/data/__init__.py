@@ -1,1 +1,1 @@
-"""From labelled rows to integer coordinates, and the ways of holding and splitting them."""
+"""Observations as integer coordinates, held in parts."""

@@ -15,8 +15,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
+from tenfill.data.keys import counting_sort, hash_rows, uniform
 from tenfill.data.observations import Observations
-from tenfill.kernels.keys import counting_sort, hash_rows, uniform
 from tenfill.runtime.threads import chunks, parallel_map
 
 Part = TypeVar("Part")

@@ -13,9 +13,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from tenfill.arrays import Array, Floats, Ints
+from tenfill.backends.build import BUILD
 from tenfill.data.dataset import Dataset, LocalDataset
-from tenfill.data.holdout import Holdout, choose_holdout
-from tenfill.data.labels import Cells, Schema
 from tenfill.errors import InputError
 from tenfill.estimators.inputs import (
     describe_unseen,
@@ -27,13 +26,14 @@ from tenfill.estimators.inputs import (
 )
 from tenfill.estimators.ranking import best_labels, recode
 from tenfill.estimators.settings import seed_of, whole_number
-from tenfill.kernels.build import BUILD
-from tenfill.quality.calibration import Calibration
-from tenfill.quality.report import Report
 from tenfill.runtime.stages import Stages
 from tenfill.runtime.threads import using_threads
 from tenfill.storage.archive import write_model
 from tenfill.storage.checkpoint import checkpointing
+from tenfill.table.schema import Cells, Schema
+from tenfill.validation.calibration import Calibration
+from tenfill.validation.holdout import Holdout, choose_holdout
+from tenfill.validation.report import Report
 
 # Parameters that leave the result as it is, or that count through the schema and the seed.
 _NOT_SETTINGS = {"checkpoint", "n_jobs", "ordered", "symmetric", "random_state"}
@@ -65,7 +65,7 @@ class BaseCompleter(Estimator, ABC):
     _observed: Ints | None = None  # The training cells, which a model file leaves out.
 
     @abstractmethod
-    def _fit(self, data: Dataset, seed: int) -> None:
+    def _fit(self, data: Dataset, holdout: Holdout, seed: int) -> None:
         """Fit to observations that are coded by `self.schema_`."""
 
     @abstractmethod
@@ -84,9 +84,6 @@ class BaseCompleter(Estimator, ABC):
     def _limits(self) -> tuple[float, float]:
         """The range to which intervals are cut."""
         return -np.inf, np.inf
-
-    def _holdout(self, data: Dataset, seed: int) -> Holdout:
-        return choose_holdout(data, self.schema_, seed, getattr(self, "holdout", "auto") or "cells")
 
     def _stages(self, data: Dataset, seed: int) -> AbstractContextManager[Stages]:
         """Stages that are kept in the `checkpoint` folder, if there is one, for this very fit alone."""
@@ -114,7 +111,8 @@ class BaseCompleter(Estimator, ABC):
                 name = getattr(y, "name", None)
                 self.value_name_ = name if name and isinstance(name, str) else "value"
                 self._observed = data.observations.coords if isinstance(data, LocalDataset) else None
-                self._fit(data, seed_of(self.random_state))
+                seed, pattern = seed_of(self.random_state), getattr(self, "holdout", "auto") or "cells"
+                self._fit(data, choose_holdout(data, self.schema_, seed, pattern), seed)
         except BaseException:  # New labels beside an old model would give wrong answers.
             self.__dict__ = before
             raise

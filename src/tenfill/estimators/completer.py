@@ -11,14 +11,15 @@ from tenfill.bayes.fit import fit_bayes
 from tenfill.bayes.model import BayesModel, Predictor
 from tenfill.bayes.update import updated
 from tenfill.data.dataset import Dataset
-from tenfill.data.labels import Cells
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError
 from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.inputs import read_modes, read_targets
 from tenfill.estimators.settings import real_number, seed_of, whole_number
-from tenfill.quality.report import assess
 from tenfill.runtime.threads import using_threads
+from tenfill.table.schema import Cells
+from tenfill.validation.holdout import Holdout
+from tenfill.validation.report import assess
 
 
 class Completer(BaseCompleter):
@@ -79,10 +80,9 @@ class Completer(BaseCompleter):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _fit(self, data: Dataset, seed: int) -> None:
+    def _fit(self, data: Dataset, holdout: Holdout, seed: int) -> None:
         self.bounds_ = _read_bounds(self.bounds, data.moments.least)
         budget = np.inf if self.time_budget is None else real_number("time_budget", self.time_budget)
-        holdout = self._holdout(data, seed)
         with self._stages(data, seed) as stages:
             fit = fit_bayes(data, holdout, seed, budget, stages)
         self.model_ = fit.model

@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 
 from tenfill.arrays import Floats
-from tenfill.cp.factors import Factors
-from tenfill.cp.fit import Settings, fit_cp
-from tenfill.cp.unseen import interpolated_rows
+from tenfill.backends.factors import Factors
 from tenfill.data.dataset import Dataset
-from tenfill.data.labels import Cells
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError, LimitError
 from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.settings import one_of, real_number, whole_number
-from tenfill.quality.report import Trial, assess
+from tenfill.inference.cp import Settings, fit_cp
+from tenfill.model.unseen import interpolated_rows
 from tenfill.runtime.stages import Stages
+from tenfill.table.schema import Cells
+from tenfill.validation.holdout import Holdout
+from tenfill.validation.report import Trial, assess
 
 MAX_RANK = 1024
 
@@ -106,11 +107,11 @@ class CPCompleter(BaseCompleter):
         sweeps, tol = whole_number("max_iter", self.max_iter), real_number("tol", self.tol, zero=True)
         return Settings(rank, alpha, bool(self.nonneg), dtype, graph, sweeps, tol, seed)
 
-    def _fit(self, data: Dataset, seed: int) -> None:
+    def _fit(self, data: Dataset, holdout: Holdout, seed: int) -> None:
         with self._stages(data, seed) as stages:
-            self._fit_in(stages, data, seed)
+            self._fit_in(stages, data, holdout, seed)
 
-    def _fit_in(self, stages: Stages, data: Dataset, seed: int) -> None:
+    def _fit_in(self, stages: Stages, data: Dataset, holdout: Holdout, seed: int) -> None:
         settings, moments = self._settings(seed), data.moments
         # Variation this small beside the mean would be lost in rounding. Where the model is
         # ours to choose, the mean is taken out and put back as a component of its own.
@@ -120,7 +121,7 @@ class CPCompleter(BaseCompleter):
         weight = moments.mass / data.size
         if settings.alpha is not None:
             settings = replace(settings, alpha=settings.alpha / weight)
-        holdout, units = self._holdout(data, seed), (centre, scale, weight)
+        units = centre, scale, weight
         splits = [] if self.holdout is None else list(holdout.splits(data))
         scaled = [
             (train.transform(Observations.rescaled, *units), held.rescaled(*units)) for train, held in splits

@@ -8,11 +8,11 @@ import narwhals as nw
 import numpy as np
 
 from tenfill.arrays import Array, Floats
-from tenfill.data.columns import Column, read_columns, read_numbers
 from tenfill.data.dataset import Dataset, LocalDataset
-from tenfill.data.labels import MIN_MODES, Cells, Mode, Schema, as_objects
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError, TenfillWarning
+from tenfill.table.columns import Column, read_columns, read_numbers
+from tenfill.table.schema import MIN_MODES, Cells, Mode, Schema, as_objects
 
 
 def is_lazy(X: Any) -> bool:

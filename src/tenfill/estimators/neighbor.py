@@ -10,7 +10,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from tenfill.arrays import Floats
 from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset, LocalDataset
-from tenfill.data.labels import Cells
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError, LimitError
 from tenfill.estimators.base import BaseCompleter
@@ -20,9 +19,11 @@ from tenfill.neighbors.distances import Embedding
 from tenfill.neighbors.explanation import Explanation, Neighbor
 from tenfill.neighbors.fit import Settings, fit_trees, fit_walks
 from tenfill.neighbors.search import make_folds
-from tenfill.quality.report import assess
 from tenfill.runtime.threads import using_threads
 from tenfill.storage.archive import write_model
+from tenfill.table.schema import Cells
+from tenfill.validation.holdout import Holdout
+from tenfill.validation.report import assess
 
 MAX_DISTANCE_LABELS = 20_000
 MAX_GIVEN_DEPTH = 32
@@ -92,8 +93,8 @@ class NeighborCompleter(BaseCompleter):
             raise LimitError(f"depth can be at most {MAX_GIVEN_DEPTH}, and dimension {MAX_GIVEN_DIMENSION}.")
         return settings
 
-    def _fit(self, data: Dataset, seed: int) -> None:
-        settings, holdout = self._settings(), self._holdout(data, seed)
+    def _fit(self, data: Dataset, holdout: Holdout, seed: int) -> None:
+        settings = self._settings()
         route = fit_trees if self.walks == "tree" else fit_walks
         fit = route(data, make_folds(data, holdout), self.schema_.symmetry, settings, seed)
         self.report_, self.calibration_ = assess(data, holdout, fit.trials, warnings=fit.warnings)

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from tenfill.arrays import Array, Floats, Ints
-from tenfill.data.labels import Cells, Mode, Schema
-from tenfill.kernels.keys import fibre_keys
+from tenfill.data.keys import fibre_keys
 from tenfill.runtime.threads import chunks, parallel_map
+from tenfill.table.schema import Cells, Mode, Schema
 
 _BATCH_CELLS = 1 << 19
 _ELSEWHERE = np.iinfo(np.int32).min

@@ -10,17 +10,12 @@ from scipy.linalg import norm
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from tenfill.arrays import Floats, Ints
-from tenfill.data.columns import read_numbers
 from tenfill.data.dataset import Dataset
-from tenfill.data.labels import Cells
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import Symmetry, with_images
 from tenfill.errors import InputError, LimitError
 from tenfill.estimators.base import BaseCompleter, Estimator
 from tenfill.estimators.settings import real_number, seed_of
-from tenfill.quality.baselines import Additive, fit_additive
-from tenfill.quality.calibration import root_mean_square
-from tenfill.quality.report import Trial, assess
 from tenfill.runtime.threads import chunks, using_threads
 from tenfill.sos.atoms import Atoms
 from tenfill.sos.box import check_box
@@ -33,6 +28,12 @@ from tenfill.sos.results import Certificate
 from tenfill.sos.routes import check_settings
 from tenfill.sos.tensors import MAX_DENSE_CELLS
 from tenfill.sos.validation import Fold, Rehearsal, rehearse
+from tenfill.table.columns import read_numbers
+from tenfill.table.schema import Cells
+from tenfill.validation.baselines import Additive, fit_additive
+from tenfill.validation.calibration import root_mean_square
+from tenfill.validation.holdout import Holdout
+from tenfill.validation.report import Trial, assess
 
 MAX_ROWS = 20_000_000
 _ENOUGH_HELD_ROWS = 300
@@ -176,9 +177,9 @@ class SoSCompleter(_SoSEstimator, BaseCompleter):
         self.symmetric = symmetric
         self.holdout = holdout
 
-    def _fit(self, data: Dataset, seed: int) -> None:
+    def _fit(self, data: Dataset, holdout: Holdout, seed: int) -> None:
         self._check_data(data)
-        rng, holdout = np.random.default_rng(seed), self._holdout(data, seed)
+        rng = np.random.default_rng(seed)
         blank, rows = self._centred(data)
         scale = root_mean_square(rows.values, rows.weights) or 1.0
         units = _Units(scale, scale)

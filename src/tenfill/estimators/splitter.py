@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from tenfill.arrays import Ints
-from tenfill.data.columns import read_columns
 from tenfill.data.dataset import LocalDataset
-from tenfill.data.holdout import choose_holdout
-from tenfill.data.labels import Schema
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError
 from tenfill.estimators.settings import real_number, seed_of, whole_number
+from tenfill.table.columns import read_columns
+from tenfill.table.schema import Schema
+from tenfill.validation.holdout import choose_holdout
 
 
 @dataclass

@@ -10,13 +10,13 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Bools, Floats, Ints
-from tenfill.data.labels import Mode
 from tenfill.errors import InputError, TenfillWarning
 from tenfill.filling.holdouts import holdout_like
 from tenfill.filling.methods import make_estimator
 from tenfill.filling.problem import Problem
 from tenfill.filling.targets import CELLS_PER_CHUNK, Targets
 from tenfill.runtime.progress import advance
+from tenfill.table.schema import Mode
 
 if TYPE_CHECKING:
     from tenfill.estimators.base import BaseCompleter

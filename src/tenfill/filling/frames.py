@@ -12,7 +12,7 @@ from tenfill.arrays import Array, Floats
 from tenfill.errors import TenfillWarning
 from tenfill.filling.estimates import Estimates, Filling
 from tenfill.filling.problem import Problem
-from tenfill.io.arrays import label_series
+from tenfill.formats.arrays import label_series
 
 
 def added_names(names: Sequence[str], taken: Sequence[Any]) -> dict[str, str]:

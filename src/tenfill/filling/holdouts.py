@@ -6,12 +6,12 @@ An estimator sees only the observations, and takes every absent cell for one tha
 import numpy as np
 
 from tenfill.data.dataset import LocalDataset
-from tenfill.data.holdout import choose_holdout
-from tenfill.data.labels import Mode, Schema
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import Symmetry
 from tenfill.filling.problem import occur_among
 from tenfill.filling.targets import Targets
+from tenfill.table.schema import Mode, Schema
+from tenfill.validation.holdout import choose_holdout
 
 # Fewer labels than this cannot spare one for a test.
 _LEAST_LABELS = 10

@@ -10,12 +10,13 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Array, Ints
-from tenfill.data.columns import Column, as_labels, read_columns
-from tenfill.data.order import evident_positions
 from tenfill.errors import InputError, TenfillWarning
-from tenfill.io.arrays import label_series
-from tenfill.io.parsing import parse_dates, parse_numbers
-from tenfill.io.table import Dialect, Table, quoted
+from tenfill.formats.arrays import label_series
+from tenfill.table.columns import Column, as_labels, read_columns
+from tenfill.table.dates import parse_dates
+from tenfill.table.numbers import parse_numbers
+from tenfill.table.order import evident_positions
+from tenfill.table.source import Dialect, Table, quoted
 
 _WHOLE = r"^(?:0|-?[1-9][0-9]*)$"
 _DATED = r"^(?:\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})\b"

@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Array, Ints
-from tenfill.data.columns import Column
-from tenfill.data.order import evident_positions
 from tenfill.data.symmetry import Symmetry
 from tenfill.errors import InputError
 from tenfill.filling.labels import listed_labels, read_column, spell, unite
 from tenfill.filling.ranges import regular_labels
 from tenfill.filling.request import Request, as_list, by_mode, cell_columns, mode_position
-from tenfill.io.table import Dialect, Table, listed, quoted
+from tenfill.table.columns import Column
+from tenfill.table.order import evident_positions
+from tenfill.table.source import Dialect, Table, listed, quoted
 
 
 @dataclass(frozen=True)

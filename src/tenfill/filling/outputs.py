@@ -12,10 +12,10 @@ from tenfill.errors import TenfillWarning
 from tenfill.filling.estimates import Filling
 from tenfill.filling.frames import added_columns, added_names, polars_chunks, value_series
 from tenfill.filling.targets import Targets
-from tenfill.io.arrays import write_netcdf, write_npy
-from tenfill.io.files import ARRAY_FORMATS, TEXT_FORMATS, Destination
-from tenfill.io.limits import MAX_CELLS_IN_MEMORY, check_limit
-from tenfill.io.wide import WideTable
+from tenfill.formats.arrays import write_netcdf, write_npy
+from tenfill.formats.files import ARRAY_FORMATS, TEXT_FORMATS, Destination
+from tenfill.formats.wide import WideTable
+from tenfill.limits import MAX_CELLS_IN_MEMORY, check_limit
 from tenfill.storage.atomic import replacing
 
 

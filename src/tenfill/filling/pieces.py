@@ -23,9 +23,9 @@ from tenfill.filling.problem import Problem, cell_numbers, occur_among, read_wei
 from tenfill.filling.request import Request, cell_columns, choose_columns
 from tenfill.filling.survey import Coder, Survey
 from tenfill.filling.targets import Targets
-from tenfill.filling.values import read_values
-from tenfill.io.folders import Piece
+from tenfill.formats.folders import Piece
 from tenfill.runtime.progress import advance
+from tenfill.table.values import read_values
 
 if TYPE_CHECKING:
     from tenfill.estimators.base import BaseCompleter

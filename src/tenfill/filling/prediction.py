@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Array, Ints
-from tenfill.data.labels import Mode
 from tenfill.errors import InputError
 from tenfill.filling.estimates import Predictor
 from tenfill.filling.frames import added_columns, added_names, polars_columns
 from tenfill.filling.labels import convert, plain_labels, read_column
 from tenfill.filling.request import cell_columns
 from tenfill.filling.targets import CELLS_PER_CHUNK
-from tenfill.io.table import Dialect, Table, quoted
+from tenfill.table.schema import Mode
+from tenfill.table.source import Dialect, Table, quoted
 
 if TYPE_CHECKING:
     from tenfill.estimators.base import BaseCompleter

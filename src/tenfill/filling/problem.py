@@ -12,9 +12,9 @@ from tenfill.arrays import Array, Bools, Floats, Ints
 from tenfill.errors import InputError, TenfillWarning
 from tenfill.filling.modes import Axis, encode_modes, structure_of
 from tenfill.filling.request import Request, choose_columns, mode_position
-from tenfill.filling.values import read_values
-from tenfill.io.limits import MAX_CELLS_IN_MEMORY, check_limit
-from tenfill.io.table import Table, listed
+from tenfill.limits import MAX_CELLS_IN_MEMORY, check_limit
+from tenfill.table.source import Table, listed
+from tenfill.table.values import read_values
 
 REPEATS = ("keep", "sum", "mean")
 

@@ -5,7 +5,7 @@ import polars as pl
 
 from tenfill.arrays import Array
 from tenfill.errors import InputError
-from tenfill.io.limits import MAX_DECLARED_LABELS, check_limit
+from tenfill.limits import MAX_DECLARED_LABELS, check_limit
 
 
 def regular_labels(keys: pl.Series, seen: pl.Series) -> Array:

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tenfill.data.labels import MAX_MODES, MIN_MODES
 from tenfill.errors import InputError, LimitError
-from tenfill.filling.values import numeric_columns
-from tenfill.io.parsing import UNNAMED, looks_numeric
-from tenfill.io.table import Table, find_name, listed
+from tenfill.formats.header import UNNAMED
+from tenfill.table.numbers import looks_numeric
+from tenfill.table.schema import MAX_MODES, MIN_MODES
+from tenfill.table.source import Table, find_name, listed
+from tenfill.table.values import numeric_columns
 
 _INDEX = re.compile(r"unnamed_1|Unnamed: 0|__index_level_0__|")
 _NAMELESS = re.compile(r"(mode_|unnamed_)?\d+")

@@ -14,9 +14,9 @@ import polars as pl
 from tenfill.arrays import Ints
 from tenfill.cluster.jobs import fold
 from tenfill.filling.labels import read_column
-from tenfill.filling.values import read_values
-from tenfill.io.folders import Piece
-from tenfill.io.table import Dialect, Table
+from tenfill.formats.folders import Piece
+from tenfill.table.source import Dialect, Table
+from tenfill.table.values import read_values
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from tenfill.errors import InputError, TenfillWarning
 from tenfill.filling.problem import Problem, cell_numbers
 from tenfill.filling.ranges import regular_labels
 from tenfill.filling.request import as_list
-from tenfill.io.limits import MAX_GRID_CELLS, check_limit
+from tenfill.limits import MAX_GRID_CELLS, check_limit
 
 CELLS_PER_CHUNK = 2**18
 

@@ -14,9 +14,9 @@ from scipy.sparse import csr_array
 
 from tenfill.arrays import Floats, Ints
 from tenfill.data.dataset import Dataset, Parts, pick
+from tenfill.data.keys import fibre_keys, runs
 from tenfill.data.observations import Observations
 from tenfill.graph.eigen import Spectrum, leading_eigenvectors
-from tenfill.kernels.keys import fibre_keys, runs
 
 
 @dataclass(frozen=True)

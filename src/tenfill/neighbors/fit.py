@@ -16,8 +16,8 @@ from tenfill.neighbors.distances import Distances, Embedding
 from tenfill.neighbors.search import MAX_EXPECTED_ROWS, Fold, Point, descend, expected_rows, share_ladder
 from tenfill.neighbors.tree_route import TreeDistances, measure_trees
 from tenfill.neighbors.walks import MAX_DIMENSION, Placement, place_labels
-from tenfill.quality.report import Trial
 from tenfill.runtime.progress import advance
+from tenfill.validation.report import Trial
 
 _DIMENSIONS = (0, 1, 2, 3, 4, 6, 9, MAX_DIMENSION)
 # Trying a point reads every coordinate of the data. The search reads about this many in all.

@@ -8,10 +8,10 @@ import numpy as np
 
 from tenfill.arrays import Floats, Ints
 from tenfill.data.dataset import Dataset, row_draws
-from tenfill.data.holdout import Holdout
 from tenfill.data.observations import Observations
 from tenfill.neighbors.averaging import Neighborhoods
-from tenfill.quality.report import Trial
+from tenfill.validation.holdout import Holdout
+from tenfill.validation.report import Trial
 
 # Averaging more rows than this could lower the error by a thousandth at most, and is slow.
 MAX_EXPECTED_ROWS = 500

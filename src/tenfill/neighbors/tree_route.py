@@ -12,10 +12,10 @@ from scipy import sparse
 
 from tenfill.arrays import Bools, Floats, Ints
 from tenfill.data.dataset import LocalDataset
+from tenfill.data.keys import hash_rows
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import Symmetry
 from tenfill.errors import LimitError
-from tenfill.kernels.keys import hash_rows
 from tenfill.neighbors.distances import DistanceTable
 from tenfill.neighbors.trees import BipartiteGraph, grow_trees
 from tenfill.runtime.threads import chunks, parallel_map

@@ -18,7 +18,7 @@ from tenfill.data.observations import Observations
 from tenfill.data.symmetry import Symmetry, with_images
 from tenfill.graph.wedges import WedgeGraph, squashed
 from tenfill.neighbors.distances import Embedding
-from tenfill.quality.baselines import Additive, fit_additive
+from tenfill.validation.baselines import Additive, fit_additive
 
 MAX_DIMENSION = 16
 _POOLED_FIBRE_BITS = 10

@@ -10,19 +10,19 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing as take_rows  # Public, in spite of its name.
 
 from tenfill.arrays import Bools, Floats
-from tenfill.data.columns import read_numbers
 from tenfill.data.dataset import LocalDataset
-from tenfill.data.holdout import Holdout, choose_holdout
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError
 from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.inputs import read_training
 from tenfill.estimators.settings import real_number, seed_of
 from tenfill.filling.methods import make_estimator
-from tenfill.quality.baselines import fit_additive
-from tenfill.quality.calibration import root_mean_square
-from tenfill.quality.report import standard_error
 from tenfill.report.evaluation import Evaluation, Result, Score, coverage, expecting_unseen_labels
+from tenfill.table.columns import read_numbers
+from tenfill.validation.baselines import fit_additive
+from tenfill.validation.calibration import root_mean_square
+from tenfill.validation.holdout import Holdout, choose_holdout
+from tenfill.validation.report import standard_error
 
 DEFAULT_METHODS = ("auto", "cp", "neighbors")
 

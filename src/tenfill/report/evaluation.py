@@ -12,15 +12,15 @@ import numpy as np
 from scipy.special import ndtri
 
 from tenfill.arrays import Array, Floats, Ints
-from tenfill.data.holdout import Holdout
-from tenfill.data.labels import Schema
+from tenfill.data.keys import hash_rows
 from tenfill.data.observations import Observations
 from tenfill.errors import TenfillWarning
 from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.cp import CPCompleter
-from tenfill.kernels.keys import hash_rows
-from tenfill.quality.report import Outlier
 from tenfill.report.wording import aligned, label_text, mode_name, number, percent
+from tenfill.table.schema import Schema
+from tenfill.validation.holdout import Holdout
+from tenfill.validation.report import Outlier
 
 COVERAGE_LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 OUTLIER_SCORE = 5.0

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tenfill.data.labels import Mode
 from tenfill.runtime.text import printable
+from tenfill.table.schema import Mode
 
 
 def label_text(label: Any) -> str:

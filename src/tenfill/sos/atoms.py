@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tenfill.arrays import Bools, Floats, Ints
-from tenfill.cp.factors import Factors
+from tenfill.backends.factors import Factors
 from tenfill.errors import InputError
 
 

@@ -8,12 +8,12 @@ from math import prod
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
-from tenfill.cp.factors import Factors
-from tenfill.cp.rows import solve_rows
-from tenfill.cp.start import graph_start
+from tenfill.backends.factors import Factors
+from tenfill.backends.layout import Layout
+from tenfill.backends.solver import solve_rows
 from tenfill.data.dataset import LocalDataset
-from tenfill.data.layout import Layout
 from tenfill.data.observations import Observations
+from tenfill.inference.start import graph_start
 from tenfill.runtime.threads import chunks, parallel_map
 from tenfill.sos.atoms import Atoms, khatri_rao
 from tenfill.sos.compression import along_modes

@@ -10,7 +10,7 @@ from math import prod
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
-from tenfill.kernels.keys import counting_sort, runs
+from tenfill.data.keys import counting_sort, runs
 from tenfill.runtime.jit import kernel
 from tenfill.runtime.threads import chunks, parallel_map
 from tenfill.sos.tensors import MAX_DENSE_CELLS, SparseTensor, Tensor, other_modes

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from tenfill.arrays import Floats, Ints
-from tenfill.cp.factors import Factors, table_rows
+from tenfill.backends.factors import Factors, table_rows
+from tenfill.backends.vector.products import rank_one_sums
+from tenfill.data.keys import counting_sort
 from tenfill.errors import LimitError
-from tenfill.kernels.keys import counting_sort
-from tenfill.kernels.products import rank_one_sums
 from tenfill.runtime.threads import parallel_map
 from tenfill.sos.atoms import Atoms, khatri_rao
 

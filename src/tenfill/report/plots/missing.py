@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 
 from tenfill.arrays import Floats, Ints
-from tenfill.data.labels import Schema
 from tenfill.report.evaluation import Evaluation
 from tenfill.report.plots.canvas import (
     BLUE,
@@ -21,6 +20,7 @@ from tenfill.report.plots.canvas import (
     panels,
 )
 from tenfill.report.wording import mode_name
+from tenfill.table.schema import Schema
 
 _BINS = 120
 _COLOURS = LinearSegmentedColormap.from_list("observed", ["#c4e2f5", BLUE, "#06294d"]).with_extremes(

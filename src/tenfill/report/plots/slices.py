@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from tenfill.arrays import Ints
+from tenfill.data.keys import hash_rows
 from tenfill.data.observations import Observations
 from tenfill.estimators.settings import whole_number
-from tenfill.kernels.keys import hash_rows
 from tenfill.report.evaluation import Evaluation
 from tenfill.report.plots.canvas import (
     BLUE,

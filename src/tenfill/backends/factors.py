@@ -1,0 +1,99 @@
+"""CP factors, stacked in the table that the kernels read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tenfill.arrays import Floats, Ints
+from tenfill.backends.layout import table_offsets
+from tenfill.backends.vector.products import line_zeros, sum_products
+from tenfill.backends.vector.simd import padded_width
+from tenfill.errors import InputError
+from tenfill.runtime.threads import chunks, parallel_map
+
+
+@dataclass(frozen=True)
+class Factors:
+    """`factors[mode]` is a (mode size, rank) view of `table`, whose further columns are zero.
+
+    The table's width suits this machine, so saved models hold the plain factors instead.
+    """
+
+    table: Floats
+    shape: tuple[int, ...]
+    rank: int
+
+    @staticmethod
+    def zeros(shape: Sequence[int], rank: int, dtype: Any) -> "Factors":
+        """Factors of this shape, all zero."""
+        table = line_zeros(np.empty((0, 0), dtype), int(sum(shape)), padded_width(rank, dtype))
+        return Factors(table, tuple(shape), rank)
+
+    @staticmethod
+    def of(matrices: Sequence[Floats], dtype: Any = np.float64) -> "Factors":
+        """A copy of one (mode size, rank) matrix for each mode."""
+        factors = Factors.zeros([len(matrix) for matrix in matrices], matrices[0].shape[1], dtype)
+        for mode, matrix in enumerate(matrices):
+            factors[mode][:] = matrix
+        return factors
+
+    @cached_property
+    def offsets(self) -> Ints:
+        """Where each mode starts in the table, and where the last one ends."""
+        return table_offsets(self.shape)
+
+    def __getitem__(self, mode: int) -> Floats:
+        return self.table[self.offsets[mode] : self.offsets[mode + 1], : self.rank]
+
+    @property
+    def matrices(self) -> list[Floats]:
+        """The factor of each mode, as views."""
+        return [self[mode] for mode in range(len(self.shape))]
+
+    @property
+    def norms(self) -> Floats:
+        """The length of each column of each factor: (n_modes, rank)."""
+        return np.sqrt([np.einsum("ir,ir->r", matrix, matrix, dtype=float) for matrix in self.matrices])
+
+    def copy(self) -> "Factors":
+        """The same factors in a table of their own."""
+        return Factors.of(self.matrices, self.table.dtype)
+
+    def select(self, components: Any) -> "Factors":
+        """A copy of the components that an index, a mask or a slice picks."""
+        return Factors.of([matrix[:, components] for matrix in self.matrices], self.table.dtype)
+
+    def beside(self, other: "Factors") -> "Factors":
+        """These components followed by those of `other`."""
+        return Factors.of(
+            list(map(np.hstack, zip(self.matrices, other.matrices, strict=True))), self.table.dtype
+        )
+
+    def balance(self) -> None:
+        """Give each component one length in every mode, which keeps the tensor and lowers a ridge penalty."""
+        norms = self.norms
+        shared = np.prod(norms ** (1 / len(self.shape)), axis=0)
+        for matrix, scale in zip(self.matrices, shared / np.where(norms > 0, norms, 1), strict=True):
+            matrix *= scale.astype(matrix.dtype)
+
+    def values(self, coords: Ints) -> Floats:
+        """The tensor's entries at `coords`, (n, n_modes), in the table's precision."""
+        out = np.empty(len(coords), self.table.dtype)
+
+        def fill(rows: slice) -> None:
+            sum_products(self.table, table_rows(coords[rows], self.shape), out[rows])
+
+        parallel_map(fill, chunks(len(coords), 1 << 15))
+        return out
+
+
+def table_rows(coords: Ints, shape: tuple[int, ...]) -> Ints:
+    """Cells, (n, n_modes), as the (n_modes, n) table rows that the kernels take, checked against `shape`."""
+    rows = np.array(coords.T, np.int32, order="C")
+    if len(rows) != len(shape) or (rows.view(np.uint32).max(axis=1, initial=0) >= shape).any():
+        raise InputError(f"Cells lie outside the model's shape, {shape}.")
+    rows += table_offsets(shape)[:-1, None]
+    return rows

@@ -1,0 +1,86 @@
+"""Observations sorted once for each mode, in shards that can be solved independently."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tenfill.arrays import Bools, Floats, Ints
+from tenfill.backends.vector.rows import Shard
+from tenfill.data.dataset import Dataset, Parts
+from tenfill.data.keys import counting_sort, hash_rows
+from tenfill.data.observations import Observations
+
+_ROW_COST = 32  # Solving for a label costs about as much as summing this many observations.
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`shards[mode]` holds every observation, sorted by that mode, with values of type `dtype`."""
+
+    data: Dataset
+    shards: tuple[Parts[Shard], ...]
+    dtype: Any
+
+    @staticmethod
+    def of(data: Dataset, dtype: Any = np.float32) -> "Layout":
+        """Sort a dataset. The shards depend on the data alone, not on the number of threads."""
+        shards = []
+        for mode, counts in enumerate(data.counts):
+            plan = _Plan.of(mode, counts, data.group_size)
+            shards.append(data.regroup(plan.route, len(plan.firsts), partial(plan.build, dtype)))
+        return Layout(data, tuple(shards), dtype)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The number of labels of each mode."""
+        return self.data.shape
+
+
+def table_offsets(shape: tuple[int, ...]) -> Ints:
+    """Where each mode starts in a table that stacks the factors, and where the last one ends."""
+    return np.cumsum([0, *shape], dtype=np.int32)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """Shard s has labels `firsts[s]` to `ends[s]`; label i goes to `pieces[i]` shards from `home[i]`."""
+
+    mode: int
+    home: Ints
+    pieces: Ints
+    firsts: Ints
+    ends: Ints
+    is_piece: Bools
+
+    @staticmethod
+    def of(mode: int, counts: Ints, size: int) -> "_Plan":
+        pieces = np.maximum(counts // size, 1)
+        cost = np.cumsum(counts + _ROW_COST)
+        stretch = cost // (size * min(cost[-1] // max(counts.sum(), 1), 4))
+        alone = pieces > 1
+        opens = np.concatenate([[True], (np.diff(stretch) > 0) | alone[1:] | alone[:-1]])
+        starts = np.flatnonzero(opens)
+        copies = pieces[starts]
+        home = (np.cumsum(copies) - copies)[np.cumsum(opens) - 1].astype(np.int32)
+        per_shard = (
+            np.repeat(array, copies) for array in (starts, np.append(starts[1:], len(counts)), copies > 1)
+        )
+        return _Plan(mode, home, pieces.astype(np.uint64), *per_shard)
+
+    def route(self, part: Observations) -> Ints:
+        labels = part.coords[:, self.mode]
+        if not self.is_piece.any():
+            return self.home[labels]
+        piece = hash_rows(part.coords, range(len(part.shape))) % self.pieces[labels]
+        return self.home[labels] + piece.astype(np.int32)
+
+    def build(self, dtype: Any, shard: int, part: Observations) -> Shard:
+        first = int(self.firsts[shard])
+        order, bounds = counting_sort(part.coords[:, self.mode] - first, self.ends[shard] - first)
+        part = part.take(order)
+        offsets = table_offsets(part.shape)
+        rows = np.stack([part.coords[:, m] + offsets[m] for m in range(len(part.shape)) if m != self.mode])
+        weights: Floats = np.empty(0, dtype) if part.weights is None else part.weights.astype(dtype)
+        return Shard(first, bool(self.is_piece[shard]), bounds, rows, part.values.astype(dtype), weights)

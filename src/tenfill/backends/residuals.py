@@ -1,0 +1,30 @@
+"""What a CP model leaves of the observations, without sorting them again."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tenfill.backends.factors import Factors
+from tenfill.backends.layout import Layout
+from tenfill.backends.vector.products import sum_products
+from tenfill.backends.vector.rows import Shard
+from tenfill.data.observations import Observations
+
+
+def subtract(layout: Layout, model: Factors, limit: float = np.inf) -> Layout:
+    """The layout of the residuals from `model`, clipped to plus or minus `limit`."""
+    if not model.rank and limit == np.inf:
+        return layout
+    shards = (parts.derive(_shard_residuals, model, mode, limit) for mode, parts in enumerate(layout.shards))
+    return Layout(layout.data.transform(_residuals, model, limit), tuple(shards), layout.dtype)
+
+
+def _residuals(part: Observations, model: Factors, limit: float) -> Observations:
+    return replace(part, values=np.clip(part.values - model.values(part.coords), -limit, limit))
+
+
+def _shard_residuals(shard: Shard, model: Factors, mode: int, limit: float) -> Shard:
+    labels = np.arange(len(shard.bounds) - 1, dtype=np.int32) + np.int32(model.offsets[mode] + shard.first)
+    fitted = np.empty_like(shard.values)
+    sum_products(model.table, np.vstack([np.repeat(labels, np.diff(shard.bounds)), shard.rows]), fitted)
+    return shard._replace(values=np.clip(shard.values - fitted, -limit, limit))

@@ -1,1 +1,0 @@
-"""CP models by alternating least squares, and the start that lets them succeed on few observations."""

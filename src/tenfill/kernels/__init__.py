@@ -1,1 +1,0 @@
-"""The compiled loops that the factor models share."""

@@ -1,0 +1,1 @@
+"""From a table of labels and values to codes under one schema, and back."""

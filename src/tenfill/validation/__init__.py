@@ -1,0 +1,1 @@
+"""How far a fit can be trusted: holdouts, baselines, intervals and warnings."""

@@ -1,0 +1,65 @@
+"""Baselines, calibration and warnings."""
+
+import numpy as np
+import pytest
+from scipy.stats import expon
+
+from tenfill.estimators.inputs import read_training
+from tenfill.validation.baselines import fit_additive
+from tenfill.validation.calibration import calibrate
+from tenfill.validation.checks import data_warnings
+
+RNG = np.random.default_rng(0)
+CELLS = RNG.integers(20, size=(4000, 3))
+
+
+def test_additive_effects_match_least_squares():
+    effects = RNG.standard_normal((3, 20))
+    y = 5 + effects[np.arange(3), CELLS].sum(axis=1) + 0.1 * RNG.standard_normal(len(CELLS))
+    design = np.hstack([np.eye(20)[column] for column in CELLS.T])
+    expected = design @ np.linalg.lstsq(design, y)[0]
+    np.testing.assert_allclose(
+        fit_additive(read_training(CELLS, y, None, None, None)[1]).predict(CELLS), expected, atol=0.1
+    )
+
+
+@pytest.mark.parametrize("level", [0.5, 0.9, 0.99])
+def test_intervals_follow_skewed_errors_that_grow_with_the_prediction(level):
+    predicted = RNG.uniform(1, 3, 40_000)
+    errors = predicted * (RNG.exponential(size=len(predicted)) - 1)
+    calibration = calibrate(predicted, errors, np.ones(len(errors)), 1.0, np.zeros(len(errors), bool))
+    at = np.array([1.3, 2.7])
+    lower, upper = calibration.interval(at, np.ones(2), level)
+    np.testing.assert_allclose(expon.cdf(upper / at) - expon.cdf(lower / at), level, atol=0.03)
+
+
+def warnings_for(y, X=CELLS):
+    schema, data = read_training(X, y, None, None, None)
+    return " ".join(data_warnings(data, schema))
+
+
+@pytest.mark.parametrize(("code", "share"), [(0, 0.1), (-999, 0.1), (-999, 0.002), (9999, 0.01)])
+def test_a_missing_value_code_is_noticed(code, share):
+    y = np.where(RNG.random(len(CELLS)) < share, code, RNG.normal(50, 10, len(CELLS)))
+    assert f"exactly {code}" in warnings_for(y)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        RNG.normal(size=4000),
+        RNG.poisson(0.5, 4000),
+        RNG.integers(1, 6, 4000),
+        RNG.random(4000) < 0.1,
+        np.maximum(RNG.exponential(size=4000) - 0.2, 0),
+    ],
+)
+def test_ordinary_values_raise_no_doubt(y):
+    assert not warnings_for(y)
+
+
+def test_an_event_log_and_thin_labels_are_noticed():
+    assert "event log" in warnings_for(np.ones(len(CELLS)))
+    assert "too little data" in warnings_for(
+        RNG.random(4000), np.column_stack([np.arange(4000) // 2, CELLS[:, 0]])
+    )
