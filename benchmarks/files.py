@@ -13,12 +13,12 @@ import polars as pl
 
 from benchmarks.common import planted, table, timed
 from tenfill.arrays import Ints
-from tenfill.cli.inputs import load_problem
-from tenfill.filling.estimates import Estimates, Filling
-from tenfill.filling.outputs import write_output
-from tenfill.filling.targets import Targets
+from tenfill.cli.inputs import load_table
 from tenfill.formats.files import Destination, read_table
+from tenfill.formats.results import write_output
+from tenfill.table.filling import Estimates, Filling
 from tenfill.table.source import Dialect
+from tenfill.table.wanted import WantedCells
 
 
 def write_sample(path: Path, shape: tuple[int, ...], rows: int, prefix: str = "site") -> None:
@@ -63,8 +63,7 @@ def all_but_the_model(source: Path, output: Path) -> None:
         mean = np.linspace(1, 99, len(coords))
         return Estimates(coords, mean, {"lower": mean - 1, "upper": mean + 1})
 
-    targets = Targets.of(load_problem(str(source), {}), False, None)
-    filling = Filling(targets, estimate, estimate(targets.problem.coords[targets.blank]))
+    filling = Filling.of(WantedCells.of(load_table(str(source), {})[0]), estimate)
     write_output(Destination(str(output), "csv"), filling)
 
 

@@ -14,7 +14,7 @@ import xarray
 import tenfill
 from benchmarks.common import isolated, planted, table, timed
 from tenfill.backends.layout import Layout
-from tenfill.estimators.inputs import read_training
+from tenfill.estimators.inputs import read_problem
 from tenfill.inference.start import graph_start
 from tenfill.runtime.threads import using_threads
 
@@ -46,11 +46,11 @@ def steps(rows: int) -> dict[str, float]:
         return result
 
     with using_threads(None):
-        _, data = step("Encode, polars", read_training, X, y, None, None, None)
-        step("Encode, pandas", read_training, X.to_pandas(), y, None, None, None)
+        data = step("Encode, polars", read_problem, X, y, None, None, None).data
+        step("Encode, pandas", read_problem, X.to_pandas(), y, None, None, None)
         step(
             "Encode, integer array",
-            read_training,
+            read_problem,
             X.select(pl.all().rank("dense")).to_numpy(),
             y,
             None,

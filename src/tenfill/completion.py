@@ -11,15 +11,18 @@ import polars as pl
 
 from tenfill.arrays import Array, Floats
 from tenfill.errors import InputError, TenfillWarning
-from tenfill.filling.estimates import Filling, check_level, fit
-from tenfill.filling.frames import pandas_frame, polars_chunks
-from tenfill.filling.problem import understand
-from tenfill.filling.request import Request, as_list
-from tenfill.filling.targets import Targets
-from tenfill.formats.arrays import array_table, check_array, choose_variable, label_series, labelled_table
+from tenfill.estimators.filler import fill
+from tenfill.estimators.methods import make_estimator
+from tenfill.formats.arrays import array_table, check_array, choose_variable, labelled_table
 from tenfill.limits import MAX_CELLS_IN_MEMORY, check_limit
-from tenfill.table.columns import read_columns
-from tenfill.table.source import Dialect, Table
+from tenfill.table.columns import label_series, read_columns
+from tenfill.table.encoded import EncodedTable
+from tenfill.table.filling import Filling
+from tenfill.table.frames import pandas_frame, polars_chunks
+from tenfill.table.request import Request
+from tenfill.table.source import Dialect, Table, as_list
+from tenfill.table.wanted import WantedCells
+from tenfill.validation.level import check_level
 
 
 def complete(
@@ -62,13 +65,14 @@ def complete(
     weight : a column of weights. A row of weight w counts as the mean of w measurements.
     level : the probability that a new observation lies between `lower` and `upper`; None leaves them out.
     dates, decimal : how to read text that is ambiguous: "dmy", "mdy", "ymd" or "text"; "." or ",".
-    method : "auto", "cp", "neighbors" or "sos"; or an estimator, which is fitted in place so that its
-        report can be read afterwards.
+    method : "auto", "cp", "neighbors" or "sos"; or an estimator, which is fitted in place, just as its
+        method would be, so that it can report and predict afterwards.
     **settings : for the estimator, such as `ordered`, `symmetric`, `bounds` and `random_state`.
     """
-    check_level(level)
+    if level is not None:
+        check_level(level)
     given = {} if isinstance(method, str) or not hasattr(method, "get_params") else method.get_params()
-    ordered, symmetric = (settings.pop(name, given.get(name)) for name in ("ordered", "symmetric"))
+    ordered, symmetric = (settings.get(name, given.get(name)) for name in ("ordered", "symmetric"))
     request = Request(modes, value, weight, missing, repeats, ordered, symmetric, labels, _cell_table(cells))
     job = _Job(
         request, grid or labels is not None, within, Dialect(decimal=decimal, dates=dates), method, settings
@@ -110,24 +114,26 @@ class _Job:
     method: Any
     settings: dict[str, Any]
 
-    def targets(self, table: Table, **changes: Any) -> Targets:
-        problem = understand(replace(table, dialect=self.dialect), replace(self.request, **changes))
-        targets = Targets.of(problem, self.grid, self.within, allow_none=table.shape is not None)
+    def wanted(self, table: Table, **changes: Any) -> WantedCells:
+        encoded = EncodedTable.of(replace(table, dialect=self.dialect), replace(self.request, **changes))
+        wanted = WantedCells.of(encoded, self.grid, self.within, allow_none=table.shape is not None)
         advice = "The tenfill command streams larger results to a file."
-        check_limit(targets.n_added, MAX_CELLS_IN_MEMORY, "The result would gain {} rows", advice)
-        return targets
+        check_limit(wanted.n_added, MAX_CELLS_IN_MEMORY, "The result would gain {} rows", advice)
+        return wanted
 
-    def fill(self, targets: Targets, level: float | None) -> Filling:
-        model = fit(targets.problem, self.method, self.settings, targets)
+    def fill(self, wanted: WantedCells, level: float | None) -> Filling:
+        problem, recoding = wanted.problem()
+        settings = {name: wanted.table.structure.get(name, item) for name, item in self.settings.items()}
+        model = make_estimator(self.method, settings).fit_problem(problem)
         for doubt in model.report_.warnings:
             warnings.warn(doubt, TenfillWarning, stacklevel=4)
-        return Filling.of(model, targets, level)
+        return fill(model, wanted, recoding, level)
 
     def dense(self, table: Table, dtype: np.dtype[Any]) -> Floats:
         """The filled array. Known entries come back exactly, as floats."""
-        targets = self.targets(table, value=table.frame.columns[-1])
-        has_work = len(targets) or not isinstance(self.method, str)
-        values = self.fill(targets, None).values() if has_work else targets.problem.values
+        wanted = self.wanted(table, value=table.frame.columns[-1])
+        has_work = len(wanted) or not isinstance(self.method, str)
+        values = self.fill(wanted, None).values() if has_work else wanted.table.values
         return values.reshape(table.shape or ()).astype(dtype if dtype.kind == "f" else np.float64)
 
 
@@ -155,7 +161,7 @@ def _cell_table(cells: Any) -> Table | None:
 
 
 def _complete_polars(frame: pl.DataFrame, job: _Job, level: float | None) -> pl.DataFrame:
-    return pl.concat(polars_chunks(job.fill(job.targets(Table(frame)), level)))
+    return pl.concat(polars_chunks(job.fill(job.wanted(Table(frame)), level)))
 
 
 def _complete_arrow(table: Any, job: _Job, level: float | None) -> Any:
@@ -186,7 +192,7 @@ def _complete_pandas(frame: Any, job: _Job, level: float | None) -> Any:
     if job.request.modes is None:
         has_modes_in_index = frame.index.nlevels > 1 or (has_modes_in_index and frame.shape[1] < 3)
     flat = frame.reset_index() if has_modes_in_index else frame
-    result = pandas_frame(job.fill(job.targets(Table(flat)), level))
+    result = pandas_frame(job.fill(job.wanted(Table(flat)), level))
     if not has_modes_in_index:
         return result
     return result.set_index(list(flat.columns[: len(levels)])).rename_axis(levels)
@@ -225,19 +231,19 @@ def _complete_sparse(data: Any, job: _Job) -> Any:
     )
     if job.request.cells is None:
         check_limit(prod(data.shape), MAX_CELLS_IN_MEMORY, "The array has {} cells", "List some with cells=.")
-        targets = replace(job, grid=True).targets(table, labels=dict(enumerate(map(np.arange, data.shape))))
+        wanted = replace(job, grid=True).wanted(table, labels=dict(enumerate(map(np.arange, data.shape))))
     else:
-        targets = job.targets(table)
-        targets = replace(targets, listed=targets.listed[~targets.problem.has_cells(targets.listed)])
-    indices = [axis.keys.to_numpy() for axis in targets.problem.axes]
+        wanted = job.wanted(table)
+        wanted = replace(wanted, listed=wanted.listed[~wanted.table.has_cells(wanted.listed)])
+    indices = [mode.labels for mode in wanted.table.schema.modes]
     if any(
         index.dtype.kind not in "iu" or index[0] < 0 or index[-1] >= size
         for index, size in zip(indices, data.shape, strict=True)
     ):
         raise InputError(f"cells must be indices into the shape {data.shape}.")
-    filling = job.fill(targets, None)
+    filling = job.fill(wanted, None)
     added = list(filling.added())
-    codes = np.concatenate([targets.problem.coords, *(part.coords for part in added)])
+    codes = np.concatenate([wanted.table.coords, *(part.coords for part in added)])
     values = np.concatenate([filling.values(), *(part.mean for part in added)])
     values = values.astype(data.dtype if data.dtype.kind == "f" else np.float64)
     coords = tuple(index[column] for index, column in zip(indices, codes.T, strict=True))

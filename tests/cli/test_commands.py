@@ -185,6 +185,15 @@ def test_a_saved_model_predicts_what_complete_fills():
     assert_true(read("all.csv")["estimate"])
 
 
+def test_fit_and_complete_report_the_same_error_for_blank_labels():
+    slots = pl.concat([TABLE.with_columns(pl.col("slot") + str(copy)) for copy in range(3)]).drop_nulls()
+    slots.with_columns(pl.when(pl.col("slot") != "12").then("riders")).write_csv("new.csv")
+    fitted = run("fit", "new.csv", "-o", "m.tenfill", *QUICK).stderr.splitlines()[1]
+    assert "whole labels of 'slot'" in fitted
+    assert fitted in complete("new.csv").stderr
+    assert [labels.dtype.kind for labels in tenfill.load("m.tenfill").labels_] == ["O", "M", "i"]
+
+
 def test_predict_meets_labels_of_another_type_and_new_ones():
     run("fit", "in.csv", "-o", "m.tenfill", *QUICK)
     cells = "slot,site,day\n1.0,7,13 Jan 2024\nlate,7,2024-01-13\n1,7,2024-02-01\n"

@@ -1,14 +1,17 @@
 """The commands give the same result on a cluster as here, from a folder of Parquet files."""
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
 from click.testing import CliRunner
+from distributed import Client, Security
 from polars.testing import assert_frame_equal
 
 import tenfill
 from tenfill.cli import main
+from tenfill.cluster.jobs import connected
 from tenfill.errors import InputError
 from tenfill.formats import folders
 from tenfill.table.source import Dialect
@@ -25,7 +28,7 @@ def run(*words, status=0):
 @pytest.fixture
 def folder(table, tmp_path, monkeypatch):
     """Rows as people write them: dates as text, stray spaces, holes, and a last day that has only holes."""
-    monkeypatch.setattr(folders, "PIECE_ROWS", 1500)
+    monkeypatch.setattr(folders, "PARTITION_ROWS", 1500)
     monkeypatch.chdir(tmp_path)
     rows = table[:6000].copy()
     rows["day"] = rows.day.dt.strftime("%d/%m/%Y").mask(rows.index >= 5990, "01/06/2024")
@@ -57,6 +60,25 @@ def test_fit_on_new_workers_and_predict(cluster, folder):
     run("predict", "here.model", "rows", "-o", "here.csv")
     run("predict", "there.model", "rows", "-o", "there.csv", "--scheduler", cluster.scheduler_address)
     assert_frame_equal(pl.read_csv("there.csv"), pl.read_csv("here.csv"), abs_tol=1e-4)
+
+
+def test_new_workers_serve_only_the_client_that_has_their_keys():
+    with dask.config.set(scheduler=None), connected(None, 1, 1) as client:
+        address = client.scheduler.address
+        assert all(peer.startswith("tls://127.0.0.1:") for peer in [address, *client.nthreads()])
+        for target, keys in [(address, Security.temporary()), (address.replace("tls:", "tcp:"), None)]:
+            with pytest.raises(OSError):
+                Client(target, security=keys, timeout=1, set_as_default=False)
+        assert client.submit(abs, -1).result() == 1
+
+
+def test_the_blank_rows_choose_the_holdout_on_a_cluster_too(cluster, folder):
+    known = folder.dropna()
+    known.assign(sales=known.sales.mask(known["item"] < 50)).to_parquet("new.parquet")
+    options = ["fit", "new.parquet", "--modes", "shop,day,item", "-o", "model", *CP]
+    said = run(*options, "--scheduler", cluster.scheduler_address)
+    assert "whole labels of 'item'" in said
+    assert said == run(*options)
 
 
 def test_what_a_cluster_cannot_do_is_refused(cluster, folder):

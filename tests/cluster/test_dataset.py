@@ -16,11 +16,12 @@ from tenfill.backends.factors import Factors
 from tenfill.backends.layout import Layout
 from tenfill.backends.solver import solve_rows
 from tenfill.cluster import bundles, shuffle
-from tenfill.cluster.parcels import Parcel, Sealed
+from tenfill.cluster.payloads import Payload, Snapshot
 from tenfill.cluster.workers import Workers
 from tenfill.data.symmetry import Symmetry, with_images
 from tenfill.errors import InputError, LimitError
-from tenfill.estimators.inputs import read_training
+from tenfill.estimators.inputs import read_problem
+from tenfill.table.problem import Problem
 from tenfill.validation.holdout import choose_holdout
 
 MODES = ["a", "b", "c"]
@@ -32,9 +33,9 @@ def both(rows=50_000, partitions=7, seed=0):
     frame = pd.DataFrame(rng.integers(40, size=(rows, 3)), columns=MODES)
     frame.loc[rng.random(rows) < 0.7, "c"] = 3
     frame = frame.assign(y=rng.standard_normal(rows), w=rng.integers(4, size=rows))
-    schema, local = read_training(frame[MODES], frame.y, frame.w, None, None)
+    local = read_problem(frame[MODES], frame.y, frame.w)
     lazy = dd.from_pandas(frame, npartitions=partitions)
-    return schema, local, read_training(lazy[MODES], lazy.y, lazy.w, None, None)[1]
+    return local.schema, local.data, read_problem(lazy[MODES], lazy.y, lazy.w).data
 
 
 def assert_same_rows(left, right):
@@ -53,7 +54,7 @@ def test_samples_holdouts_and_images_do_not_depend_on_the_parts(client):
     assert_same_rows(*(data.transform(with_images, swap).sample(1000) for data in (remote, local)))
     for by in ("auto", "rows", "fibres"):
         (train, held), (other_train, other_held) = (
-            next(choose_holdout(data, schema, 5, by).splits(data)) for data in (remote, local)
+            next(choose_holdout(Problem(schema, data), 5, by).splits(data)) for data in (remote, local)
         )
         assert_same_rows(held, other_held)
         assert_same_rows(train.sample(1000), other_train.sample(1000))
@@ -108,9 +109,9 @@ def test_a_step_keeps_its_arguments_as_they_were(client):
 def test_arrays_arrive_writable_and_on_a_cache_line():
     table = np.arange(35, dtype=np.float32)[3:].reshape(4, 8)
     buffers = []
-    message = pickle.dumps(Parcel([table]), protocol=5, buffer_callback=buffers.append)
+    message = pickle.dumps(Payload([table]), protocol=5, buffer_callback=buffers.append)
     frames = [memoryview(b"?" + bytes(buffer))[1:] for buffer in buffers]
-    for [arrived] in (pickle.loads(message, buffers=frames).value, Sealed.of([table]).open()):
+    for [arrived] in (pickle.loads(message, buffers=frames).value, Snapshot.of([table]).open()):
         assert_array_equal(arrived, table)
         assert arrived.flags.writeable
         assert arrived.ctypes.data % 64 == 0

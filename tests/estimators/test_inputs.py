@@ -107,8 +107,9 @@ def test_columns_are_found_by_name_and_unseen_labels_are_counted(kind):
         model.predict(FRAME[["week", "shop", "item"]].assign(note="x")), model.predict(FRAME)
     )
     assert model.predict(FRAME[:0]).shape == (0,)
-    with pytest.warns(TenfillWarning, match="15 label.*'shop'.*changed type"):
-        lower, upper = model.predict_interval(FRAME.astype({"shop": str}))
+    np.testing.assert_array_equal(model.predict(FRAME.astype({"shop": str})), model.predict(FRAME))
+    with pytest.warns(TenfillWarning, match="15 label.*'shop'"):
+        lower, upper = model.predict_interval(FRAME.assign(shop=FRAME["shop"] + 100))
     known = np.subtract(*model.predict_interval(FRAME)[::-1])
     assert np.mean(upper - lower) > 2 * known.mean()
 

@@ -80,6 +80,15 @@ def test_estimators_are_cloned_and_ranked(table):
     assert not hasattr(methods["one"], "factors_")
 
 
+def test_estimators_keep_their_own_structure(table):
+    methods = {"plain": tenfill.CPCompleter(1, ordered=False), "ordered": tenfill.CPCompleter(1, ordered=[2])}
+    models = {
+        result.name: result.model for result in evaluate(table[:, :3], table[:, 3], methods=methods).results
+    }
+    assert models["plain"].schema_.positions == (None, None, None)
+    assert models["ordered"].schema_.positions[2] is not None
+
+
 def test_a_method_that_cannot_run_is_skipped_with_its_reason(table):
     evaluation = evaluate(table[:, :2], table[:, 3], methods=["sos", "cp"])
     assert [result.name for result in evaluation.results] == ["cp"]

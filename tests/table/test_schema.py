@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tenfill.data.symmetry import Symmetry
+from tenfill.estimators.inputs import read_problem
 from tenfill.table.columns import as_labels, read_columns
 from tenfill.table.order import evident_positions
 from tenfill.table.schema import Schema
@@ -86,7 +87,7 @@ def test_an_order_from_a_list_or_from_categories():
     frame["day"] = pd.Categorical(frame["day"], days[::-1], ordered=True)
     assert Schema.of(read_columns(frame), ["day"]).positions[1].tolist() == [2, 1, 0]
     with pytest.raises(ValueError, match="lacks 'Wed'"):
-        Schema.of(read_columns(frame), {"day": days[:2]})
+        read_problem(frame, [1, 2, 3], ordered={"day": days[:2]})
 
 
 def test_symmetric_groups_share_labels_and_one_canonical_cell():

@@ -1,12 +1,17 @@
 """Holding out in the pattern of the holes."""
 
 import numpy as np
+import polars as pl
 import pytest
 from sklearn.model_selection import cross_val_score
 from synthetic import planted
 
 from tenfill import CPCompleter, HoldoutSplit
-from tenfill.estimators.inputs import read_training
+from tenfill.estimators.inputs import read_problem
+from tenfill.table.encoded import EncodedTable
+from tenfill.table.request import Request
+from tenfill.table.source import Table
+from tenfill.table.wanted import WantedCells
 from tenfill.validation.holdout import choose_holdout
 
 SHAPE = (30, 20, 48)
@@ -14,8 +19,7 @@ CELLS = np.argwhere(np.ones(SHAPE))
 
 
 def pattern_of(X):
-    schema, data = read_training(X, np.zeros(len(X)), None, [2], None)
-    return choose_holdout(data, schema, seed=0)
+    return choose_holdout(read_problem(X, np.zeros(len(X)), ordered=[2]), seed=0)
 
 
 @pytest.mark.parametrize("share", [0.05, 0.5, 0.95])
@@ -79,3 +83,37 @@ def test_it_serves_cross_val_score():
 def test_too_few_units_are_refused():
     with pytest.raises(ValueError, match="too few"):
         list(HoldoutSplit("labels", 1, n_splits=25).split(CELLS))
+
+
+PAIRS = np.array([cell for cell in np.ndindex(30, 30, 3) if cell[0] < cell[1]])
+
+
+def assert_a_label_is_new_in_each(tested, trained):
+    assert len(tested)
+    assert not np.isin(tested[:, :2], trained[:, :2]).all(axis=1).any()
+
+
+@pytest.mark.parametrize("mode", [0, 1])
+def test_a_label_of_a_symmetric_mode_is_held_out_of_both(mode):
+    for train, test in HoldoutSplit("labels", mode, symmetric=(0, 1)).split(PAIRS):
+        assert len(train) + len(test) == len(PAIRS)
+        assert_a_label_is_new_in_each(PAIRS[test], PAIRS[train])
+    problem = read_problem(PAIRS, np.zeros(len(PAIRS)), symmetric=(0, 1))
+    splits = list(choose_holdout(problem, 0, ("labels", mode), 0.2).splits(problem.data, 3))
+    assert len(splits) == 3
+    for train, held in splits:
+        assert_a_label_is_new_in_each(held.coords, train.collect().coords)
+
+
+def test_the_latest_labels_of_a_symmetric_mode_are_held_out_of_both():
+    train, test = next(HoldoutSplit("latest", 0, symmetric=(0, 1), n_splits=1).split(PAIRS))
+    assert PAIRS[train, :2].max() < PAIRS[test, :2].max(axis=1).min()
+
+
+def test_the_holdout_keeps_the_wanted_cells_and_follows_them_in_symmetric_modes():
+    frame = pl.DataFrame(PAIRS).with_columns(v=np.where(PAIRS[:, 1] == 29, np.nan, 1.0))
+    problem, _ = WantedCells.of(EncodedTable.of(Table(frame), Request(symmetric=(0, 1)))).problem()
+    holdout = choose_holdout(problem, seed=0)
+    assert holdout.by == "labels"
+    assert len(holdout.wanted.coords) == problem.n_wanted == 29 * 3
+    assert holdout.wanted.unseen[1].tolist() == [29]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import expon
 
-from tenfill.estimators.inputs import read_training
+from tenfill.estimators.inputs import read_problem
 from tenfill.validation.baselines import fit_additive
 from tenfill.validation.calibration import calibrate
 from tenfill.validation.checks import data_warnings
@@ -18,9 +18,7 @@ def test_additive_effects_match_least_squares():
     y = 5 + effects[np.arange(3), CELLS].sum(axis=1) + 0.1 * RNG.standard_normal(len(CELLS))
     design = np.hstack([np.eye(20)[column] for column in CELLS.T])
     expected = design @ np.linalg.lstsq(design, y)[0]
-    np.testing.assert_allclose(
-        fit_additive(read_training(CELLS, y, None, None, None)[1]).predict(CELLS), expected, atol=0.1
-    )
+    np.testing.assert_allclose(fit_additive(read_problem(CELLS, y).data).predict(CELLS), expected, atol=0.1)
 
 
 @pytest.mark.parametrize("level", [0.5, 0.9, 0.99])
@@ -34,8 +32,8 @@ def test_intervals_follow_skewed_errors_that_grow_with_the_prediction(level):
 
 
 def warnings_for(y, X=CELLS):
-    schema, data = read_training(X, y, None, None, None)
-    return " ".join(data_warnings(data, schema))
+    problem = read_problem(X, y)
+    return " ".join(data_warnings(problem.data, problem.schema))
 
 
 @pytest.mark.parametrize(("code", "share"), [(0, 0.1), (-999, 0.1), (-999, 0.002), (9999, 0.01)])

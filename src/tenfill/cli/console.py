@@ -71,11 +71,14 @@ def _stopping_cleanly() -> Iterator[None]:
 
 
 @contextmanager
-def progress(*, bar: bool = True) -> Iterator[None]:
-    """Say when Numba starts to compile and, on a terminal, show a bar for each stage of the work."""
+def progress(output: str | None = None) -> Iterator[None]:
+    """Say when Numba starts to compile and, on a terminal, show a bar for each stage of the work.
+
+    There is no bar if the `output` that the work writes goes to the terminal too.
+    """
     with ExitStack() as stack:
         stack.enter_context(_compile_notice())
-        if bar and sys.stderr.isatty():
+        if sys.stderr.isatty() and not (output == "-" and sys.stdout.isatty()):
             stack.enter_context(listening(stack.enter_context(_bar())))
         yield
 

@@ -1,13 +1,14 @@
 """tenfill evaluate."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import click
 
 from tenfill.cli.console import progress, say
 from tenfill.cli.options import data_options, level_option, model_options, source_argument, split
-from tenfill.filling.methods import METHODS
+from tenfill.estimators.methods import METHODS
 
 
 def _methods(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> list[str]:
@@ -61,11 +62,11 @@ def evaluate(source: str, methods: list[str], as_json: bool, html: str | None, *
 
     Each method is fitted without those rows, and scored on them. Rows whose value is empty are left out.
     """
-    from tenfill.cli.inputs import estimator_settings, load_problem
-    from tenfill.filling.holdouts import holdout_like
-    from tenfill.filling.targets import Targets
+    from tenfill.cli.inputs import estimator_settings, load_table
     from tenfill.formats.files import STANDARD_STREAM, check_writable
     from tenfill.report import comparison
+    from tenfill.table.request import mode_position
+    from tenfill.table.wanted import WantedCells
 
     methods = methods or list(comparison.DEFAULT_METHODS)
     if html == STANDARD_STREAM:
@@ -73,24 +74,14 @@ def evaluate(source: str, methods: list[str], as_json: bool, html: str | None, *
     if html is not None:
         check_writable(html, [source])
         methods.append("cp")
-    problem = load_problem(source, options)
+    table = load_table(source, options)[0]
+    problem = WantedCells.of(table, allow_none=True).problem()[0]
     pattern, mode = options["holdout"]
-    holdout = (pattern, problem.mode(mode)) if mode else pattern
+    holdout = (pattern, mode_position(table.modes, mode)) if mode else pattern
+    settings = {"holdout": holdout, "random_state": 0} | table.structure | estimator_settings(options)
     with progress():
-        if holdout == "auto":  # The rows with empty values say best what will have to be filled.
-            holdout = holdout_like(Targets.of(problem, False, None, allow_none=True))
-        evaluation = comparison.evaluate(
-            problem.X,
-            problem.y,
-            problem.weights,
-            methods=methods,
-            holdout=holdout,
-            test_size=options["test_size"],
-            level=options["level"],
-            value=str(problem.value),
-            **problem.structure,
-            **estimator_settings(options),
-        )
+        problem = replace(problem, schema=problem.schema.typed())
+        evaluation = comparison.compare(problem, methods, settings, options["test_size"], options["level"])
     click.echo(json.dumps(evaluation.to_dict(), indent=2) if as_json else evaluation)
     for warning in evaluation.warnings:
         say(f"Warning: {warning}")

@@ -4,8 +4,7 @@ from typing import Any
 
 import click
 
-from tenfill.cli import cluster
-from tenfill.cli.console import progress, say, summarise
+from tenfill.cli.console import say, summarise
 from tenfill.cli.options import (
     checkpoint_option,
     cluster_options,
@@ -27,21 +26,27 @@ from tenfill.cli.options import (
 def fit(source: str, output: str, method: str, **options: Any) -> None:
     """Fit a model to a table or an array, and save it.
 
-    `tenfill predict` and, in Python, `tenfill.load` read the file. Rows whose value is empty are left out.
+    `tenfill predict` and, in Python, `tenfill.load` read the file. Rows whose value is empty are left
+    out, and the reported error is that of cells like theirs.
     """
-    from tenfill.cli.inputs import estimator_settings, load_problem
-    from tenfill.filling import estimates
+    from tenfill.cli.cluster import on_cluster
+    from tenfill.cli.inputs import fitted, load_table, request_of
     from tenfill.formats.files import check_writable
+    from tenfill.table.wanted import WantedCells
 
     if output == "-":
         raise click.UsageError("A model is saved to a file. Name one with -o.")
     check_writable(output, [source])
-    if cluster.is_wanted(options):
-        cluster.fit(source, output, method, options)
-        return
-    problem = load_problem(source, options)
-    with progress():
-        model = estimates.fit(problem, method, estimator_settings(options))
-    model.save(output)
-    say(f"Fitted {problem.observed.sum():,} observations of {problem}.")
+    with on_cluster(source, options) as partitions:
+        if partitions is None:
+            table = load_table(source, options)[0]
+            problem = WantedCells.of(table, allow_none=True).problem()[0]
+        else:
+            from tenfill.cli.partitioned import PartitionedTable
+
+            large, problem, _ = PartitionedTable.read(source, partitions, request_of(source, options))
+            table = large.outline
+        model = fitted(table, problem, method, options)
+        model.save(output)
+        say(f"Fitted {problem.data.size:,} observations of {table}.")
     summarise(model)

@@ -1,14 +1,17 @@
-"""From a command's options to a problem, and to an estimator's settings."""
+"""From a command's options to an encoded table, and to an estimator."""
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any
 
+from tenfill.cli.console import progress
 from tenfill.errors import InputError
-from tenfill.filling.problem import Problem, understand
-from tenfill.filling.request import Request
+from tenfill.estimators.methods import make_estimator
 from tenfill.formats.files import STANDARD_STREAM, format_of, read_table
 from tenfill.formats.wide import WideTable
+from tenfill.table.encoded import EncodedTable
+from tenfill.table.problem import Problem
+from tenfill.table.request import Request
 from tenfill.table.source import Dialect, Table
 
 _SETTINGS = {"seed": "random_state", "jobs": "n_jobs"} | {
@@ -32,20 +35,24 @@ def request_of(source: str, options: Mapping[str, Any]) -> Request:
     return replace(request, labels=_ranges(request.labels), cells=_read_cells(source, options))
 
 
-def load_problem(source: str, options: Mapping[str, Any]) -> Problem:
-    """Read a file and understand it, under `data_options`."""
-    return load_with_layout(source, options)[0]
+def fitted(table: EncodedTable, problem: Problem, method: str, options: Mapping[str, Any]) -> Any:
+    """An estimator fitted to a file's problem. Its labels are the dates and numbers that the text spells."""
+    model = make_estimator(method, table.structure | estimator_settings(options))
+    with progress():
+        return model.fit_problem(replace(problem, schema=problem.schema.typed()))
 
 
-def load_with_layout(source: str, options: Mapping[str, Any]) -> tuple[Problem, WideTable | None]:
-    """The problem in a file, and the file's layout if it is wide."""
+def load_table(source: str, options: Mapping[str, Any]) -> tuple[EncodedTable, WideTable | None]:
+    """The table in a file, encoded under `data_options`, and the file's layout if it is wide."""
     table = read_table(source, dialect_of(options), options.get("value"))
     request = request_of(source, options)
     if options.get("wide") is None:
-        return understand(table, request), None
+        return EncodedTable.of(table, request), None
     wide = WideTable.of(table, options["wide"], request.modes)
     value = request.value or "value"
-    return understand(wide.long(value), replace(request, modes=[*wide.down, wide.mode], value=value)), wide
+    return EncodedTable.of(
+        wide.long(value), replace(request, modes=[*wide.down, wide.mode], value=value)
+    ), wide
 
 
 def _ranges(labels: Mapping[str, list[str] | None] | None) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from tenfill.filling.methods import METHODS
+from tenfill.estimators.methods import METHODS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -121,9 +121,17 @@ file_options = _together(
     click.option("--dates", type=click.Choice(["dmy", "mdy", "ymd", "text"]), help="How to read 01/02/2024."),
 )
 
+seed_option = click.option(
+    "--seed", type=click.IntRange(0), metavar="N", help="The random seed.  [default: 0]"
+)
+jobs_option = click.option(
+    "--jobs", type=int, metavar="N", help="The number of threads.  [default: every core]"
+)
+value_option = click.option("--value", metavar="COLUMN", help="The column of values.  [default: the last]")
+
 data_options = _together(
     names_option("--modes", "The columns of labels.  [default: all but the value]", "A,B,C"),
-    click.option("--value", metavar="COLUMN", help="The column of values.  [default: the last]"),
+    value_option,
     click.option(
         "--weight", metavar="COLUMN", help="A column that counts the measurements behind each value."
     ),
@@ -179,6 +187,6 @@ model_options = _together(
     click.option(
         "--nonneg", is_flag=True, default=None, help="Keep the factors of the cp method nonnegative."
     ),
-    click.option("--seed", type=click.IntRange(0), metavar="N", help="The random seed.  [default: 0]"),
-    click.option("--jobs", type=int, metavar="N", help="The number of threads.  [default: every core]"),
+    seed_option,
+    jobs_option,
 )

@@ -1,13 +1,11 @@
 """tenfill predict."""
 
-import sys
 from typing import Any
 
 import click
 
-from tenfill.cli import cluster
 from tenfill.cli.console import progress, say
-from tenfill.cli.options import cluster_options, file_options, level_option, output_option
+from tenfill.cli.options import cluster_options, file_options, jobs_option, level_option, output_option
 
 
 @click.command()
@@ -15,24 +13,25 @@ from tenfill.cli.options import cluster_options, file_options, level_option, out
 @click.argument("cells", metavar="CELLS")
 @output_option
 @level_option
-@click.option("--jobs", type=int, metavar="N", help="The number of threads.  [default: every core]")
+@jobs_option
 @file_options
 @cluster_options
-def predict(model_file: str, cells: str, output: str, level: float, jobs: int | None, **options: Any) -> None:
+def predict(model_file: str, cells: str, output: str, level: float, **options: Any) -> None:
     """Estimate listed cells with a saved model.
 
     CELLS is a table with a column for each of the model's modes, or - for standard input. Its rows come
     back in order, each with an estimate and an interval.
     """
+    from tenfill.cli.cluster import on_cluster
     from tenfill.cli.inputs import dialect_of
     from tenfill.errors import InputError
     from tenfill.estimators.base import BaseCompleter
+    from tenfill.estimators.filler import predicted_chunks
     from tenfill.estimators.loading import load
-    from tenfill.filling.prediction import predicted_chunks
-    from tenfill.formats.files import ARRAY_FORMATS, Destination, check_writable, read_table
+    from tenfill.formats.files import TABLE_FORMATS, Destination, check_writable, read_table
 
     destination = Destination.of(output, "")
-    if destination.format in (*ARRAY_FORMATS, "tns"):
+    if destination.format not in TABLE_FORMATS:
         raise InputError("Predictions are a table. Write CSV, TSV, Parquet or xlsx.")
     check_writable(output, [model_file, cells])
     model = load(model_file)
@@ -40,11 +39,16 @@ def predict(model_file: str, cells: str, output: str, level: float, jobs: int | 
         raise InputError(
             f"{model_file} holds a {type(model).__name__}, which predicts from arrays in Python."
         )
-    if cluster.is_wanted(options):
-        cluster.predict(model, cells, destination, level, {**options, "jobs": jobs})
-        return
-    table = read_table(cells, dialect_of(options), has_values=False)
-    destination.check(table.frame, len(table.frame))
-    with progress(bar=not (output == "-" and sys.stdout.isatty())):
-        destination.write(predicted_chunks(model.set_params(n_jobs=jobs), table, level))
-    say(f"Estimated {len(table.frame):,} cell(s).")
+    model.set_params(n_jobs=options["jobs"])
+    with on_cluster(cells, options, destination) as partitions, progress(output):
+        if partitions is None:
+            table = read_table(cells, dialect_of(options), has_values=False)
+            rows = len(table.frame)
+            destination.check(table.frame, rows)
+            destination.write(predicted_chunks(model, table, level))
+        else:
+            from tenfill.cli.partitioned import predicted
+
+            rows = sum(partition.rows for partition in partitions)
+            destination.write(predicted(model, cells, partitions, level))
+    say(f"Estimated {rows:,} cell(s).")

@@ -21,7 +21,7 @@ from typing import Any
 from distributed import Client, Future, Worker, get_client, rejoin, secede, wait
 
 from tenfill.backends.build import BUILD
-from tenfill.cluster.parcels import Sealed
+from tenfill.cluster.payloads import Snapshot
 from tenfill.cluster.workers import ask, check_build
 from tenfill.errors import InputError
 from tenfill.runtime.threads import using_threads
@@ -59,7 +59,7 @@ def through(steps: Sequence[Step], parts: Sequence[Any], bundle: int) -> Iterato
 
 
 class Bundles:
-    """Futures of parcels that each hold a list of parts. They are released with this object.
+    """Futures of payloads that each hold a list of parts. They are released with this object.
 
     A pickled copy reaches the same bundles from a worker, for as long as the original lives.
     """
@@ -78,7 +78,7 @@ class Bundles:
             raise InputError(_GONE)
         return client
 
-    def visit(self, steps: Sequence[Sealed[Step]], combine: Combine | None = None) -> list[Any]:
+    def visit(self, steps: Sequence[Snapshot[Step]], combine: Combine | None = None) -> list[Any]:
         """Each bundle's list of results of the steps or, given `combine`, one result for each reply."""
         results: dict[int, Any] = {}
         waiting, failures = set(range(len(self.futures))), 0
@@ -141,17 +141,17 @@ class _Round:
 
     build: str
     plan: dict[str, dict[int, Any]]
-    steps: Sequence[Sealed[Step]]
+    steps: Sequence[Snapshot[Step]]
     combine: Combine | None
 
 
-async def _visit(round: _Round, dask_worker: Worker) -> Sealed[Any]:
+async def _visit(round: _Round, dask_worker: Worker) -> Snapshot[Any]:
     """An error is returned, which sets it apart from the loss of the worker."""
     try:
-        return Sealed.of(await _work_through(round, dask_worker))
+        return Snapshot.of(await _work_through(round, dask_worker))
     except Exception as error:
         error.add_note(f"On the worker {dask_worker.address}:\n{''.join(format_tb(error.__traceback__))}")
-        return Sealed.of(error)
+        return Snapshot.of(error)
 
 
 async def _work_through(round: _Round, dask_worker: Worker) -> tuple[list[int], dict[int, Any]]:
@@ -172,8 +172,8 @@ async def _work_through(round: _Round, dask_worker: Worker) -> tuple[list[int], 
 
     async def follow(indices: list[int]) -> None:
         for index in indices:
-            if (parcel := _fetch(dask_worker, keys[index])) is not None:
-                await asyncio.wrap_future(_threads(threads).submit(work, indices[0], index, parcel.value))
+            if (payload := _fetch(dask_worker, keys[index])) is not None:
+                await asyncio.wrap_future(_threads(threads).submit(work, indices[0], index, payload.value))
                 visited.append(index)
 
     await asyncio.gather(*(follow(list(keys)[lane::threads]) for lane in range(threads)))

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from tenfill.arrays import Ints
 from tenfill.cluster.bundles import Bundles, Combine, Step
-from tenfill.cluster.parcels import Sealed
+from tenfill.cluster.payloads import Snapshot
 from tenfill.cluster.shuffle import Grouping, shuffle
 from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset, Parts
 from tenfill.data.observations import Observations
@@ -23,7 +23,7 @@ class ClusterParts(Parts[Part]):
     as the data, which costs more than the steps do once it no longer fits.
     """
 
-    def __init__(self, bundles: Bundles, steps: Sequence[Sealed[Step]] = ()) -> None:
+    def __init__(self, bundles: Bundles, steps: Sequence[Snapshot[Step]] = ()) -> None:
         self.bundles, self.steps = bundles, steps
 
     def map(self, function: Callable[..., Result], *args: Any) -> list[Result]:
@@ -37,14 +37,16 @@ class ClusterParts(Parts[Part]):
     def fold(self, combine: Combine, function: Callable[..., Any], *args: Any) -> Any:
         return reduce(combine, self.bundles.visit(self._then(Step(function, args)), combine))
 
-    def _then(self, step: Step) -> list[Sealed[Step]]:
-        return [*self.steps, Sealed.of(step)]
+    def _then(self, step: Step) -> list[Snapshot[Step]]:
+        return [*self.steps, Snapshot.of(step)]
 
 
 class ClusterDataset(ClusterParts[Observations], Dataset):
     """Observations on the workers of a cluster."""
 
-    def __init__(self, shape: tuple[int, ...], bundles: Bundles, steps: Sequence[Sealed[Step]] = ()) -> None:
+    def __init__(
+        self, shape: tuple[int, ...], bundles: Bundles, steps: Sequence[Snapshot[Step]] = ()
+    ) -> None:
         super().__init__(bundles, steps)
         self.shape = shape
 
@@ -60,7 +62,7 @@ class ClusterDataset(ClusterParts[Observations], Dataset):
     @property
     def group_size(self) -> int:
         # The groups of a local fit give its very numbers. Only large data need longer ones, so that
-        # a frequent label is cut into few pieces, each of which sends back a Gram matrix.
+        # a frequent label is cut into few parts, each of which sends back a Gram matrix.
         return max(super().group_size, min(self.size // 256, 1 << 22))
 
     @property

@@ -1,19 +1,21 @@
-"""A client for one command, and plain jobs over the pieces of a table."""
+"""A client for one command, and plain jobs over the partitions of a table."""
 
 import logging
 import signal
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import dask.bag
-import dask.dataframe as dd
-from dask.delayed import delayed
-from distributed import Client, Future, KilledWorker, LocalCluster
+from distributed import Client, Future, KilledWorker, LocalCluster, Security
 
-from tenfill.cluster.parcels import Parcel
+from tenfill.cluster.bundles import Bundles
+from tenfill.cluster.dataset import ClusterDataset
+from tenfill.cluster.payloads import Payload
 from tenfill.cluster.workers import Workers, active_client, share
+from tenfill.data.dataset import parts_of
+from tenfill.data.observations import Observations
 from tenfill.errors import InputError
 from tenfill.runtime.threads import thread_count
 
@@ -32,6 +34,7 @@ def connected(scheduler: str | None, workers: int | None, n_jobs: int | None) ->
                 n_workers=workers,
                 threads_per_worker=max(1, thread_count(n_jobs) // (workers or 1)),
                 host="127.0.0.1",
+                security=Security.temporary(),  # Or any user of the machine could run code on them.
                 dashboard_address=None,
                 scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # Or its health checks claim 8787.
                 silence_logs=logging.CRITICAL,
@@ -62,11 +65,19 @@ def fold(
     return active_client().compute(results.fold(combine)).result()
 
 
-def frame_of(function: Callable[[Item], Any], items: Sequence[Item]) -> Any:
-    """The Dask data frame whose partitions are the pandas frames `function(item)`."""
-    shared = share(active_client(), function)
-    calls = [delayed(_call)(shared, item) for item in map(Parcel, items)]
-    return dd.from_delayed(calls, meta=function(items[0]).iloc[:0], verify_meta=False)
+def dataset_of(
+    function: Callable[[Item], Observations], items: Sequence[Item], shape: tuple[int, ...]
+) -> ClusterDataset:
+    """The observations `function(item)` of each item in turn, which stay on the workers."""
+    client = active_client()
+    parts = client.map(_parts, list(map(Payload, items)), function=share(client, function), pure=False)
+    return ClusterDataset(shape, Bundles(parts))
+
+
+def _parts(
+    item: Payload[Item], function: Payload[Callable[[Item], Observations]]
+) -> Payload[list[Observations]]:
+    return Payload(parts_of(_call(function, item)))
 
 
 def stream(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
@@ -75,12 +86,12 @@ def stream(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterato
     shared, ahead = share(client, function), len(Workers.of(client).slots)
     running: deque[Future[Result]] = deque()
     for item in items:
-        running.append(client.submit(_call, shared, Parcel(item), pure=False))
+        running.append(client.submit(_call, shared, Payload(item), pure=False))
         if len(running) > ahead:
             yield running.popleft().result()
     while running:
         yield running.popleft().result()
 
 
-def _call(function: Parcel[Callable[[Item], Result]], item: Parcel[Item]) -> Result:
+def _call(function: Payload[Callable[[Item], Result]], item: Payload[Item]) -> Result:
     return function.value(item.value)

@@ -10,7 +10,7 @@ from dask.delayed import delayed
 from distributed import warn
 
 from tenfill.arrays import Floats
-from tenfill.cluster.parcels import Parcel, Sealed, unpack
+from tenfill.cluster.payloads import Payload, Snapshot, unpack
 from tenfill.cluster.reading import as_frame
 from tenfill.cluster.workers import quietly_large
 from tenfill.errors import TenfillWarning
@@ -23,9 +23,9 @@ def lazy_columns(estimate: Estimate, X: Any, names: Sequence[str]) -> tuple[dd.S
     """The columns that `estimate`, as it is now, gives for each partition of `X`, on the index of `X`."""
     frame = as_frame(X)
     estimate(frame._meta)  # A missing column or a bad setting is refused now, not in a worker.
-    sealed = Sealed.of(estimate)
+    snapshot = Snapshot.of(estimate)
     with quietly_large():  # Sent once, and kept once by each worker, however many partitions use it.
-        shared = delayed(unpack)(sealed.header, sealed.buffers).persist()
+        shared = delayed(unpack)(snapshot.header, snapshot.buffers).persist()
     empty = pd.DataFrame(np.empty((0, len(names))), index=frame._meta.index)
     columns = frame.map_partitions(_estimated, shared, _Anchor(estimate), meta=empty)
     return tuple(columns[position].rename(name) for position, name in enumerate(names))
@@ -41,7 +41,7 @@ class _Anchor:
         return _Anchor, ()
 
 
-def _estimated(partition: pd.DataFrame, shared: Parcel[Estimate], _: _Anchor) -> pd.DataFrame:
+def _estimated(partition: pd.DataFrame, shared: Payload[Estimate], _: _Anchor) -> pd.DataFrame:
     columns, warning = shared.value(partition)
     if warning:
         warn(warning, TenfillWarning)

@@ -13,13 +13,13 @@ from dask.delayed import delayed
 from tenfill.arrays import Floats
 from tenfill.cluster.bundles import Bundles
 from tenfill.cluster.dataset import ClusterDataset, ClusterParts
-from tenfill.cluster.parcels import Parcel
+from tenfill.cluster.payloads import Payload
 from tenfill.cluster.workers import active_client, quietly_large, share
 from tenfill.data.dataset import parts_of
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError
-from tenfill.table.columns import Column
-from tenfill.table.schema import Schema, union
+from tenfill.table.columns import Column, union
+from tenfill.table.schema import Schema
 
 Rows = tuple[list[Column], Floats, Floats | None]  # Label columns, values and weights.
 
@@ -70,9 +70,9 @@ def _together(X: Any, y: Any, weights: Any = None) -> tuple[Any, Any, Any]:
     return X, y, weights
 
 
-def _read(read: Callable[..., Rows], index: int, partition: tuple[Any, Any, Any]) -> Parcel[list[Rows]]:
+def _read(read: Callable[..., Rows], index: int, partition: tuple[Any, Any, Any]) -> Payload[list[Rows]]:
     try:
-        return Parcel([read(*partition)])
+        return Payload([read(*partition)])
     except InputError as error:
         raise type(error)(f"In partition {index}: {error}") from None
     finally:
@@ -98,6 +98,6 @@ def _unite(left: Sequence[Column], right: Sequence[Column]) -> Sequence[Column]:
     ]
 
 
-def _encode(partition: Parcel[list[Rows]], shared: Parcel[Schema]) -> Parcel[list[Observations]]:
+def _encode(partition: Payload[list[Rows]], shared: Payload[Schema]) -> Payload[list[Observations]]:
     (columns, values, weights), schema = partition.value[0], shared.value
-    return Parcel(parts_of(Observations(schema.encode(columns).coords, values, schema.shape, weights)))
+    return Payload(parts_of(Observations(schema.encode(columns).coords, values, schema.shape, weights)))

@@ -1,6 +1,6 @@
 """Sending rows to their groups, across workers.
 
-Each bundle of the result holds a range of groups. Sending a piece from every bundle to every other
+Each bundle of the result holds a range of groups. Sending a shard from every bundle to every other
 would take a number of tasks that grows with the square of the data, so the rows travel in stages:
 each cuts a range into a few narrower ones, and joins what neighbouring bundles have for each.
 """
@@ -17,20 +17,20 @@ from dask.task_spec import Task, TaskRef
 
 from tenfill.arrays import Ints
 from tenfill.cluster.bundles import Bundles, Step, through
-from tenfill.cluster.parcels import Parcel, Sealed, unpack
+from tenfill.cluster.payloads import Payload, Snapshot, unpack
 from tenfill.cluster.workers import Workers, quietly_large
 from tenfill.data.keys import counting_sort
 from tenfill.data.observations import Observations
 from tenfill.runtime.threads import using_threads
 
-_FAN = 12  # The most pieces into which a stage cuts a bundle.
+_FAN = 12  # The most shards into which a stage cuts a bundle.
 
 
 @dataclass(frozen=True)
 class Grouping:
     """The arguments of `Dataset.regroup`, for the parts that `steps` make."""
 
-    steps: Sequence[Sealed[Step]]
+    steps: Sequence[Snapshot[Step]]
     route: Callable[[Observations], Ints]
     groups: int
     build: Callable[[int, Observations], Any]
@@ -59,10 +59,10 @@ class _Graph:
     """The tasks of one shuffle."""
 
     def __init__(self, source: Bundles, grouping: Grouping) -> None:
-        self.token, sealed = uuid4().hex, Sealed.of(grouping)
+        self.token, snapshot = uuid4().hex, Snapshot.of(grouping)
         self.tasks: dict[Any, Any] = {future.key: future for future in source.futures}
         self.sources = [TaskRef(key) for key in self.tasks]
-        self.grouping = self.add(unpack, sealed.header, sealed.buffers)
+        self.grouping = self.add(unpack, snapshot.header, snapshot.buffers)
 
     def add(self, function: Callable[..., Any], *args: Any) -> TaskRef:
         key = f"tenfill-{function.__name__.strip('_')}-{self.token}", len(self.tasks)
@@ -80,43 +80,45 @@ class _Graph:
             for index, bundle in enumerate(bundles)
         ]
         built = []
-        for piece in range(fan):
-            pieces = [self.add(getitem, whole, piece) for whole in split]
-            within = edges[cuts[piece] : cuts[piece + 1] + 1]
+        for shard in range(fan):
+            shards = [self.add(getitem, whole, shard) for whole in split]
+            within = edges[cuts[shard] : cuts[shard + 1] + 1]
             if len(within) == 2:
-                built.append(self.add(_build, self.grouping, within, *pieces))
+                built.append(self.add(_build, self.grouping, within, *shards))
             else:
-                bounds = np.unique(np.arange(len(within)) * len(pieces) // (len(within) - 1))
-                joined = [self.add(_join, *pieces[start:end]) for start, end in pairwise(bounds)]
+                bounds = np.unique(np.arange(len(within)) * len(shards) // (len(within) - 1))
+                joined = [self.add(_join, *shards[start:end]) for start, end in pairwise(bounds)]
                 built += self.send(joined, within)
         return built
 
 
 def _split(
-    shared: Parcel[Grouping], bundle: Parcel[list[Observations]], index: int | None, edges: Ints
-) -> list[Parcel[list[Observations]]]:
+    shared: Payload[Grouping], bundle: Payload[list[Observations]], index: int | None, edges: Ints
+) -> list[Payload[list[Observations]]]:
     """A bundle's rows for each range of groups. `index` is its number, if its steps are still to be taken."""
     grouping = shared.value
     with using_threads(1):
         steps = [] if index is None else [step.open() for step in grouping.steps]
         ranges = np.repeat(np.arange(-1, len(edges) - 1, dtype=np.int32), np.diff(edges, prepend=0))
-        pieces = [
+        shards = [
             list(_sorted_runs(part, ranges[grouping.route(part)], len(edges) - 1))
             for part in through(steps, bundle.value, index or 0)
         ]
-    return [Parcel([Observations.join(column)]) for column in zip(*pieces, strict=True)]
+    return [Payload([Observations.join(column)]) for column in zip(*shards, strict=True)]
 
 
-def _join(*pieces: Parcel[list[Observations]]) -> Parcel[list[Observations]]:
-    return Parcel([part for piece in pieces for part in piece.value])
+def _join(*shards: Payload[list[Observations]]) -> Payload[list[Observations]]:
+    return Payload([part for shard in shards for part in shard.value])
 
 
-def _build(shared: Parcel[Grouping], edges: Ints, *pieces: Parcel[list[Observations]]) -> Parcel[list[Any]]:
+def _build(
+    shared: Payload[Grouping], edges: Ints, *shards: Payload[list[Observations]]
+) -> Payload[list[Any]]:
     grouping, (first, end) = shared.value, edges.tolist()
-    rows = Observations.join(_join(*pieces).value)
+    rows = Observations.join(_join(*shards).value)
     with using_threads(1):
         groups = _sorted_runs(rows, grouping.route(rows) - first, end - first)
-        return Parcel([grouping.build(first + index, group) for index, group in enumerate(groups)])
+        return Payload([grouping.build(first + index, group) for index, group in enumerate(groups)])
 
 
 def _sorted_runs(part: Observations, keys: Ints, size: int) -> Iterator[Observations]:
@@ -124,5 +126,5 @@ def _sorted_runs(part: Observations, keys: Ints, size: int) -> Iterator[Observat
     return (part.take(order[start:end]) for start, end in pairwise(bounds))
 
 
-def _keep(bundle: Parcel[list[Any]]) -> Parcel[list[Any]]:
+def _keep(bundle: Payload[list[Any]]) -> Payload[list[Any]]:
     return bundle

@@ -10,7 +10,7 @@ import numpy as np
 from distributed import Client, get_client
 
 from tenfill.backends.build import BUILD
-from tenfill.cluster.parcels import Sealed, unpack
+from tenfill.cluster.payloads import Snapshot, unpack
 from tenfill.errors import InputError, LimitError
 
 MIN_WORKER_BYTES = 500e6  # With less, Dask pauses a worker for good over the libraries alone.
@@ -74,10 +74,10 @@ def quietly_large() -> Iterator[None]:
 
 
 def share(client: Client, value: object) -> Any:
-    """The future of a parcel with a snapshot of `value`. A worker fetches it once, for all its tasks."""
-    sealed = Sealed.of(value)
+    """The future of a payload with a snapshot of `value`. A worker fetches it once, for all its tasks."""
+    snapshot = Snapshot.of(value)
     with quietly_large():
-        return client.submit(unpack, sealed.header, sealed.buffers, pure=False)
+        return client.submit(unpack, snapshot.header, snapshot.buffers, pure=False)
 
 
 def check_build(driver: str) -> None:

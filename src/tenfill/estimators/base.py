@@ -21,7 +21,7 @@ from tenfill.estimators.inputs import (
     is_lazy,
     read_contexts,
     read_modes,
-    read_training,
+    read_problem,
     warn_of_unseen,
 )
 from tenfill.estimators.ranking import best_labels, recode
@@ -30,9 +30,11 @@ from tenfill.runtime.stages import Stages
 from tenfill.runtime.threads import using_threads
 from tenfill.storage.archive import write_model
 from tenfill.storage.checkpoint import checkpointing
+from tenfill.table.problem import Problem
 from tenfill.table.schema import Cells, Schema
 from tenfill.validation.calibration import Calibration
 from tenfill.validation.holdout import Holdout, choose_holdout
+from tenfill.validation.level import check_level
 from tenfill.validation.report import Report
 
 # Parameters that leave the result as it is, or that count through the schema and the seed.
@@ -54,7 +56,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 class BaseCompleter(Estimator, ABC):
     """Labels, validation and intervals around a model of integer coordinates.
 
-    A subclass writes `_fit`, which sets `report_` and `calibration_` (see `quality.report.assess`),
+    A subclass writes `_fit`, which sets `report_` and `calibration_` (see `validation.report.assess`),
     and `_estimate`. The parameters `ordered`, `symmetric` and `holdout` take effect if it has them.
     """
 
@@ -103,16 +105,18 @@ class BaseCompleter(Estimator, ABC):
         A row of weight w counts as the mean of w measurements. Dask data frames are fitted on the
         workers of the active client.
         """
-        before = dict(vars(self))
+        ordered, symmetric = getattr(self, "ordered", None), getattr(self, "symmetric", None)
+        return self.fit_problem(read_problem(X, y, sample_weight, ordered, symmetric))
+
+    def fit_problem(self, problem: Problem) -> Self:
+        """Fit to observations that are already encoded. Their schema stands for `ordered` and `symmetric`."""
+        before, data = dict(vars(self)), problem.data
         try:
             with using_threads(self.n_jobs):
-                ordered, symmetric = getattr(self, "ordered", None), getattr(self, "symmetric", None)
-                self.schema_, data = read_training(X, y, sample_weight, ordered, symmetric)
-                name = getattr(y, "name", None)
-                self.value_name_ = name if name and isinstance(name, str) else "value"
+                self.schema_, self.value_name_ = problem.schema, problem.value_name
                 self._observed = data.observations.coords if isinstance(data, LocalDataset) else None
                 seed, pattern = seed_of(self.random_state), getattr(self, "holdout", "auto") or "cells"
-                self._fit(data, choose_holdout(data, self.schema_, seed, pattern), seed)
+                self._fit(data, choose_holdout(problem, seed, pattern), seed)
         except BaseException:  # New labels beside an old model would give wrong answers.
             self.__dict__ = before
             raise
@@ -120,24 +124,22 @@ class BaseCompleter(Estimator, ABC):
 
     def predict(self, X: Any) -> Floats:
         """The estimated mean at each of the cells `X`: (n,), or a lazy column for a Dask data frame."""
-        if is_lazy(X):
-            return self._lazily(X, None)[0]
-        with using_threads(self.n_jobs):
-            return self._estimate(self._cells(X))
+        return (self._lazily(X, None) if is_lazy(X) else self.predict_cells(self._cells(X), None))[0]
 
     def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Floats, Floats]:
         """Lower and upper limits, each (n,), that hold a new observation with probability `level`."""
-        if is_lazy(X):
-            return self._lazily(X, level)[1:]
-        with using_threads(self.n_jobs):
-            return self._with_interval(self._cells(X), level)[1:]
+        return self.predict_with_interval(X, level)[1:]
 
     def predict_with_interval(self, X: Any, level: float = 0.9) -> tuple[Floats, Floats, Floats]:
         """`predict` and `predict_interval` in one pass: the mean, the lower and the upper limit."""
-        if is_lazy(X):
-            return self._lazily(X, level)
+        check_level(level)
+        columns = self._lazily(X, level) if is_lazy(X) else self.predict_cells(self._cells(X), level)
+        return columns[0], columns[1], columns[2]
+
+    def predict_cells(self, cells: Cells, level: float | None) -> tuple[Floats, ...]:
+        """The mean at cells that are already encoded and, given a `level`, the two limits."""
         with using_threads(self.n_jobs):
-            return self._with_interval(self._cells(X), level)
+            return (self._estimate(cells),) if level is None else self._with_interval(cells, level)
 
     def top_k(
         self, X: Any, mode: Any, k: int = 10, *, exclude_observed: bool = False, exclude: Any = None
@@ -173,15 +175,13 @@ class BaseCompleter(Estimator, ABC):
 
         check_is_fitted(self)
         model = copy(self)
-        model._observed = None
+        model._observed, model.n_jobs = None, 1
         names = [self.value_name_] if level is None else [self.value_name_, "lower", "upper"]
         return lazy_columns(partial(model._estimate_partition, level), X, names)
 
     def _estimate_partition(self, level: float | None, X: Any) -> tuple[tuple[Floats, ...], str]:
-        with using_threads(1):
-            cells = self.schema_.encode(read_modes(X, self.schema_.names))
-            columns = (self._estimate(cells),) if level is None else self._with_interval(cells, level)
-        return columns, describe_unseen(self.schema_, cells)
+        cells = self.schema_.encode(read_modes(X, self.schema_.names))
+        return self.predict_cells(cells, level), describe_unseen(self.schema_, cells)
 
     def _cells(self, X: Any) -> Cells:
         check_is_fitted(self)

@@ -1,4 +1,4 @@
-"""From what users pass as X and y to datasets and cells."""
+"""From what users pass as X and y to problems and cells."""
 
 import warnings
 from collections.abc import Sequence
@@ -7,12 +7,11 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from tenfill.arrays import Array, Floats
-from tenfill.data.dataset import Dataset, LocalDataset
-from tenfill.data.observations import Observations
+from tenfill.arrays import Floats
 from tenfill.errors import InputError, TenfillWarning
 from tenfill.table.columns import Column, read_columns, read_numbers
-from tenfill.table.schema import MIN_MODES, Cells, Mode, Schema, as_objects
+from tenfill.table.problem import Problem
+from tenfill.table.schema import MIN_MODES, Cells, Schema
 
 
 def is_lazy(X: Any) -> bool:
@@ -20,15 +19,17 @@ def is_lazy(X: Any) -> bool:
     return type(X).__module__.partition(".")[0] == "dask"
 
 
-def read_training(X: Any, y: Any, sample_weight: Any, ordered: Any, symmetric: Any) -> tuple[Schema, Dataset]:
-    """The schema of `X` and its observations, which stay on the cluster if `X` lies on one."""
+def read_problem(
+    X: Any, y: Any, sample_weight: Any = None, ordered: Any = None, symmetric: Any = None
+) -> Problem:
+    """The problem of fitting `y` at the cells `X`. The observations stay on a cluster if `X` is on one."""
+    name = getattr(y, "name", None)
+    name = name if name and isinstance(name, str) else "value"
     if is_lazy(X):
         from tenfill.cluster.reading import read_frames
 
-        return read_frames(_read_partition, X, y, sample_weight, ordered, symmetric)
-    columns, values, weights = read_targets(read_columns(X), y, sample_weight)
-    schema = Schema.of(columns, ordered, symmetric)
-    return schema, LocalDataset(Observations(schema.encode(columns).coords, values, schema.shape, weights))
+        return Problem(*read_frames(_read_partition, X, y, sample_weight, ordered, symmetric), name)
+    return Problem.of(*read_targets(read_columns(X), y, sample_weight), ordered, symmetric, name)
 
 
 def read_targets(
@@ -113,32 +114,10 @@ def describe_unseen(schema: Schema, cells: Cells) -> str:
     """The text of that warning, which is empty if every label has been seen."""
     sentences = [
         f"{len(labels):,} label(s) of {mode.name!r} were not seen in training, such as "
-        f"{labels[0] if labels.dtype != object else repr(labels[0])}.{_type_change(mode, labels)}"
+        f"{labels[0] if labels.dtype != object else repr(labels[0])}."
         for index, (mode, labels) in enumerate(zip(schema.modes, cells.unseen, strict=True))
         if len(labels) and index == schema.symmetry.orbit(index)[0]
     ]
     if sentences:
-        rows = int((cells.coords < 0).any(axis=1).sum())
-        sentences.append(
-            f"The {rows:,} row(s) with unseen labels fall back on what is known, with wider intervals."
-        )
+        sentences.append("Rows with unseen labels fall back on what is known, with wider intervals.")
     return " ".join(sentences)
-
-
-def _type_change(mode: Mode, unseen: Array) -> str:
-    """A hint, if unseen labels read the same as known ones."""
-    kinds = {type(as_objects(labels[:1])[0]) for labels in (mode.labels, unseen)}
-    if len(kinds) == 1:
-        return ""
-    known = {_spelling(label): label for label in as_objects(mode.labels)}
-    for label in as_objects(unseen[:100]):
-        if (twin := known.get(_spelling(label))) is not None:
-            return (
-                f" They seem merely to have changed type: {label!r} ({type(label).__name__}) "
-                f"was {twin!r} ({type(twin).__name__}) in training."
-            )
-    return ""
-
-
-def _spelling(label: object) -> str:
-    return str(label).removesuffix(".0").removesuffix(" 00:00:00").lstrip("0")

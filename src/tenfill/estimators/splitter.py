@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 
 from tenfill.arrays import Ints
-from tenfill.data.dataset import LocalDataset
-from tenfill.data.observations import Observations
 from tenfill.errors import InputError
 from tenfill.estimators.settings import real_number, seed_of, whole_number
 from tenfill.table.columns import read_columns
-from tenfill.table.schema import Schema
+from tenfill.table.problem import Problem
 from tenfill.validation.holdout import choose_holdout
 
 
@@ -55,11 +53,10 @@ class HoldoutSplit:
             raise InputError(f"{splits} splits cannot each hold out {share:.0%} of the rows.")
         columns = read_columns(X)
         in_order = self.ordered is None and self.by in ("runs", "latest")
-        schema = Schema.of(columns, self.mode if in_order else self.ordered, self.symmetric)
-        coords = schema.encode(columns).coords
-        data = LocalDataset(Observations(coords, np.zeros(len(coords)), schema.shape))
-        holdout = choose_holdout(data, schema, seed_of(self.random_state), (self.by, self.mode), share)
-        draws = replace(holdout, scattered=0.0).draws(coords)
+        zeros = np.zeros(len(columns[0].codes) if columns else 0)
+        problem = Problem.of(columns, zeros, None, self.mode if in_order else self.ordered, self.symmetric)
+        holdout = choose_holdout(problem, seed_of(self.random_state), (self.by, self.mode), share)
+        draws = replace(holdout, scattered=0.0).unit_draws(problem.data.collect().coords)
         # Cutting at quantiles leaves no fold empty, even where the units are few.
         units, unit = np.unique(draws, return_inverse=True)
         folds = (draws if self.by == "latest" else (unit + 0.5) / len(units)) // share
@@ -67,7 +64,6 @@ class HoldoutSplit:
         if len(used) < splits or (folds.max() == used[-1] and (splits == 1 or self.by == "latest")):
             raise InputError(f"The data are too few for {splits} split(s) by {self.by!r}.")
         for fold in used:
-            yield (
-                np.flatnonzero(folds > fold if self.by == "latest" else folds != fold),
-                np.flatnonzero(folds == fold),
-            )
+            is_tested = (folds == fold).any(axis=0)
+            is_trained = (folds > fold).all(axis=0) if self.by == "latest" else ~is_tested
+            yield np.flatnonzero(is_trained), np.flatnonzero(is_tested)

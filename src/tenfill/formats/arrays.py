@@ -13,22 +13,10 @@ import polars as pl
 from tenfill.arrays import Array
 from tenfill.errors import InputError, LimitError
 from tenfill.limits import MAX_CELLS_IN_MEMORY, check_limit
-from tenfill.table.columns import as_labels
+from tenfill.table.columns import as_labels, label_series
 from tenfill.table.order import evident_positions
 from tenfill.table.schema import MAX_MODES, MIN_MODES
 from tenfill.table.source import Table, find_name, listed
-
-
-def label_series(name: str, labels: Array) -> pl.Series:
-    """Labels in a type that polars has. Objects become text."""
-    if labels.dtype.kind in "OUS":
-        items = labels.tolist()
-        if set(map(type, items)) != {str}:
-            items = [item.decode() if isinstance(item, bytes) else str(item) for item in items]
-        return pl.Series(name, items, pl.String)
-    if labels.dtype.kind in "Mm" and labels.dtype != "datetime64[D]":
-        labels = labels.astype(f"{labels.dtype.kind}8[us]")
-    return pl.Series(name, labels)
 
 
 def check_array(shape: Sequence[int], dtype: np.dtype[Any], name: str) -> None:

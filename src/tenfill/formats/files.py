@@ -18,7 +18,7 @@ import polars as pl
 from tenfill.errors import InputError
 from tenfill.formats.arrays import import_xarray, read_netcdf, read_npy
 from tenfill.formats.delimited import read_delimited, write_delimited
-from tenfill.formats.folders import PARQUET_SUFFIXES, read_folder
+from tenfill.formats.folders import PARQUET_SUFFIXES, read_folder, reading_parquet
 from tenfill.formats.frostt import read_frostt
 from tenfill.formats.workbook import read_workbook, write_workbook
 from tenfill.limits import MAX_SHEET_COLUMNS, MAX_SHEET_ROWS, check_expansion, check_limit
@@ -33,6 +33,7 @@ FORMATS = {
 }
 READ_ONLY_FORMATS = dict.fromkeys([".xls", ".xlsb", ".xlsm", ".ods"], "xlsx")
 TEXT_FORMATS = {"csv": ",", "tsv": "\t", "tns": " "}
+TABLE_FORMATS = ("csv", "tsv", "parquet", "xlsx")
 ARRAY_FORMATS = ("npy", "netcdf")
 
 
@@ -53,7 +54,8 @@ def read_table(path: str, dialect: Dialect, variable: str | None = None, *, has_
         return replace(read_netcdf(Path(path), variable), dialect=dialect)
     data = _unpacked(sys.stdin.buffer.read() if path == STANDARD_STREAM else Path(path).read_bytes(), name)
     if kind == "parquet" or (kind is None and data.startswith(b"PAR1")):
-        return _read_parquet(data, dialect, name)
+        with reading_parquet(name):
+            return Table(pl.read_parquet(io.BytesIO(data)), name, dialect)
     if kind == "xlsx" or data.startswith(b"PK\x03\x04"):
         return read_workbook(data, dialect, name)
     if kind == "tns":
@@ -72,13 +74,6 @@ def _unpacked(data: bytes, name: str) -> bytes:
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{name} is a damaged gzip file: {error}.") from None
     return unpacked.getvalue()
-
-
-def _read_parquet(data: bytes, dialect: Dialect, name: str) -> Table:
-    try:
-        return Table(pl.read_parquet(io.BytesIO(data)), name, dialect)
-    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise InputError(f"{name} cannot be read as Parquet: {str(error).splitlines()[0]}") from None
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A folder of Parquet files, as Spark, Dask and warehouses write one: a single table, read in pieces."""
+"""A folder of Parquet files, as Spark, Dask and warehouses write one: a single table, read in partitions."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ import polars as pl
 from tenfill.errors import InputError
 from tenfill.table.source import Dialect, Table, listed
 
-PIECE_ROWS = 1_000_000
+PARTITION_ROWS = 1_000_000
 
 PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
 _ROW_NUMBERS = ["__null_dask_index__", "__index_level_0__"]
@@ -20,7 +20,7 @@ _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
-class Piece:
+class Partition:
     """`rows` rows of a file from `start` on. Its folders spell the columns `keys`, as in year=2024."""
 
     path: Path
@@ -32,7 +32,7 @@ class Piece:
 
     def read(self) -> Table:
         """The rows, in the types that all the files share."""
-        with _reading(self.path):
+        with reading_parquet(self.path):
             rows = _scan(self.path, self.keys).slice(self.start, self.rows)
             frame = rows.select(pl.col(name).cast(kind) for name, kind in self.schema.items()).collect()
         return Table(
@@ -40,15 +40,15 @@ class Piece:
         )
 
 
-def pieces_of(path: str, dialect: Dialect) -> list[Piece]:
-    """The pieces of a Parquet file, or of those in a folder and below it, in the order of their names."""
+def partitions_of(path: str, dialect: Dialect) -> list[Partition]:
+    """The partitions of a Parquet file, or of those in a folder and below it, in the order of their names."""
     root = Path(path).absolute()
     files = (
         {root: {}} if not root.is_dir() else {file: _keys(file.relative_to(root)) for file in _files(root)}
     )
     heads, counts = [], []
     for file, keys in files.items():
-        with _reading(file):
+        with reading_parquet(file):
             heads.append(pl.DataFrame(schema=_scan(file, keys).collect_schema()))
             counts.append(_scan(file, {}).select(pl.len()).collect().item())
         if set(heads[-1].columns) != set(heads[0].columns):
@@ -58,20 +58,22 @@ def pieces_of(path: str, dialect: Dialect) -> list[Piece]:
             )
     if not sum(counts):
         raise InputError(f"{path} has no rows." if files else f"{path} is a folder with no Parquet files.")
-    with _reading(root):
+    with reading_parquet(root):
         schema = pl.concat(
             [head for head, rows in zip(heads, counts, strict=True) if rows], how="diagonal_relaxed"
         ).schema
     return [
-        Piece(file, keys, schema, dialect, start, min(PIECE_ROWS, rows - start))
+        Partition(file, keys, schema, dialect, start, min(PARTITION_ROWS, rows - start))
         for (file, keys), rows in zip(files.items(), counts, strict=True)
-        for start in range(0, rows, PIECE_ROWS)
+        for start in range(0, rows, PARTITION_ROWS)
     ]
 
 
 def read_folder(path: str, dialect: Dialect) -> Table:
     """A folder's whole table, in this process."""
-    return Table(pl.concat(piece.read().frame for piece in pieces_of(path, dialect)), path, dialect)
+    return Table(
+        pl.concat(partition.read().frame for partition in partitions_of(path, dialect)), path, dialect
+    )
 
 
 def _files(root: Path) -> list[Path]:
@@ -100,7 +102,8 @@ def _scan(file: Path, keys: dict[str, str | None]) -> pl.LazyFrame:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading_parquet(path: Path | str) -> Iterator[None]:
+    """Blame the file for whatever goes wrong in reading it."""
     try:
         yield
     except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:

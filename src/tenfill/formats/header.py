@@ -13,10 +13,9 @@ import polars as pl
 from tenfill.errors import InputError, TenfillWarning
 from tenfill.limits import MAX_COLUMNS, check_limit
 from tenfill.table.numbers import MISSING_WORDS, looks_numeric
-from tenfill.table.source import Dialect, Table, quoted
+from tenfill.table.source import UNNAMED, Dialect, Table, quoted
 
 HEAD_ROWS = 200
-UNNAMED = re.compile(r"unnamed_\d+")
 TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 _NOTE = re.compile(r"^[#*`(\u00a9]|: |:$|\.$|( [^ ]+){3}")

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from tenfill.errors import InputError, TenfillWarning
-from tenfill.formats.header import TOTAL, UNNAMED
-from tenfill.table.dates import parse_dates
+from tenfill.formats.header import TOTAL
+from tenfill.table.dates import column_dates
 from tenfill.table.numbers import looks_numeric
 from tenfill.table.schema import MAX_MODES
-from tenfill.table.source import Table, listed
+from tenfill.table.source import UNNAMED, Table, listed
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def _first_label(table: Table) -> int:
     headings = [name for name in table.frame.columns if not TOTAL.fullmatch(name)]
     for index in range(1, min(len(headings), MAX_MODES)):
         rest = headings[index:]
-        if all(map(looks_numeric, rest)) or parse_dates(pl.Series(rest), table.dialect) is not None:
+        if all(map(looks_numeric, rest)) or column_dates(pl.Series(rest), table.dialect) is not None:
             return index
     raise InputError(
         f"Name the columns of {table.name} that hold labels with --modes; the others will hold values. "

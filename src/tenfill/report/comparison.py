@@ -1,27 +1,29 @@
 """Fit several methods to one split of the data, and score them."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing as take_rows  # Public, in spite of its name.
 
 from tenfill.arrays import Bools, Floats
 from tenfill.data.dataset import LocalDataset
 from tenfill.data.observations import Observations
+from tenfill.data.symmetry import Symmetry
 from tenfill.errors import InputError
 from tenfill.estimators.base import BaseCompleter
-from tenfill.estimators.inputs import read_training
+from tenfill.estimators.inputs import read_problem
+from tenfill.estimators.methods import make_estimator
 from tenfill.estimators.settings import real_number, seed_of
-from tenfill.filling.methods import make_estimator
-from tenfill.report.evaluation import Evaluation, Result, Score, coverage, expecting_unseen_labels
-from tenfill.table.columns import read_numbers
+from tenfill.report.evaluation import Evaluation, Result, Score, coverage, estimate
+from tenfill.table.problem import Problem
+from tenfill.table.source import as_list
 from tenfill.validation.baselines import fit_additive
 from tenfill.validation.calibration import root_mean_square
 from tenfill.validation.holdout import Holdout, choose_holdout
+from tenfill.validation.level import check_level
 from tenfill.validation.report import standard_error
 
 DEFAULT_METHODS = ("auto", "cp", "neighbors")
@@ -60,34 +62,55 @@ def evaluate(
     ordered, symmetric, random_state, **settings
         Each goes to those of the named methods that have such a parameter.
     """
-    for name, share in (("level", level), ("test_size", test_size)):
-        if share is not None and real_number(name, share) >= 1:
-            raise InputError(f"{name} must lie between 0 and 1; got {share!r}.")
-    schema, data = read_training(X, y, sample_weight, ordered, symmetric)
-    assert isinstance(data, LocalDataset)
-    # The estimators hold rows out too. Under their own seed, this split would take the very rows they want.
-    split = choose_holdout(data, schema, seed_of(random_state) ^ 1, holdout, test_size)
-    split = replace(split, scattered=0.0)  # Single cells beside the fibres would flatter every method.
+    problem = read_problem(X, y, sample_weight, ordered, symmetric)
     shared = {"ordered": ordered, "symmetric": symmetric, "holdout": holdout, "random_state": random_state}
-    estimators = _estimators(methods, shared, settings, split)
-    is_held = _held_rows(split, data.observations)
-    train, held = data.observations.take(~is_held), data.observations.take(is_held)
 
-    rows = np.arange(len(y))
-    if sample_weight is not None:  # Rows of weight zero are not among the observations.
-        rows = rows[read_numbers(sample_weight, len(rows), "sample_weight") > 0]
-    X_train, X_held = take_rows(X, rows[~is_held]), take_rows(X, rows[is_held])
+    def own_problem(estimator: BaseCompleter) -> Problem:
+        structure = (getattr(estimator, name, None) for name in ("ordered", "symmetric"))
+        return read_problem(X, y, sample_weight, *structure)
+
+    return compare(
+        replace(problem, value_name=value or problem.value_name),
+        methods,
+        shared | settings,
+        test_size,
+        level,
+        own_problem if isinstance(methods, Mapping) else None,
+    )
+
+
+def compare(
+    problem: Problem,
+    methods: Sequence[str] | Mapping[str, BaseCompleter],
+    settings: Mapping[str, Any],
+    test_size: float | None,
+    level: float,
+    own_problem: Callable[[BaseCompleter], Problem] | None = None,
+) -> Evaluation:
+    """`evaluate`, for observations that are already encoded. `settings` include `holdout` and `random_state`.
+
+    `own_problem` encodes the same rows under an estimator's own `ordered` and `symmetric`.
+    """
+    check_level(level)
+    if test_size is not None and real_number("test_size", test_size) >= 1:
+        raise InputError(f"test_size must lie between 0 and 1; got {test_size!r}.")
+    # The estimators hold rows out too. Under their own seed, this split would take the very rows they want.
+    split = choose_holdout(problem, seed_of(settings["random_state"]) ^ 1, settings["holdout"], test_size)
+    split = replace(split, scattered=0.0)  # Single cells beside the fibres would flatter every method.
+    estimators, rows = _estimators(methods, settings), problem.data.collect()
+    is_held = _held_rows(split, rows)
+    train, held = rows.take(~is_held), rows.take(is_held)
+    plain = replace(problem, schema=replace(problem.schema, symmetry=Symmetry.none(len(rows.shape))))
     results, refusals = [], {}
     for name, estimator in estimators.items():
         started = time.perf_counter()
         try:
-            estimator.fit(X_train, train.values, train.weights)
+            shared = problem if hasattr(estimator, "symmetric") else plain
+            estimator.fit_problem((own_problem(estimator) if own_problem else shared).hiding(is_held))
         except InputError as error:
             refusals[name] = error
         else:
-            results.append(
-                _result(name, estimator, time.perf_counter() - started, X_held, held, split, level)
-            )
+            results.append(_result(name, estimator, time.perf_counter() - started, held, split, level))
     if not results:
         raise next(iter(refusals.values()))
     return Evaluation(
@@ -97,29 +120,23 @@ def evaluate(
         tuple(sorted(results, key=lambda result: result.rmse)),
         tuple(sorted(_baselines(train, held, split), key=lambda score: score.rmse)),
         {name: str(error) for name, error in refusals.items()},
-        value or str(getattr(y, "name", None) or "value"),
+        problem.value_name,
         level,
     )
 
 
-def _estimators(
-    methods: Any, shared: dict[str, Any], settings: dict[str, Any], split: Holdout
-) -> dict[str, BaseCompleter]:
+def _estimators(methods: Any, settings: Mapping[str, Any]) -> dict[str, BaseCompleter]:
     if not methods:
         raise InputError("methods must name at least one method.")
+    unused = settings.keys() - {"ordered", "symmetric", "holdout", "random_state"}
     if isinstance(methods, Mapping):
         estimators = {str(name): clone(estimator) for name, estimator in methods.items()}
-        unused = set(settings)
     else:
-        names = [methods] if isinstance(methods, str) else methods
-        estimators = {name: make_estimator(name, {}, {}) for name in names}
-        unused = set(settings).difference(*(estimator.get_params() for estimator in estimators.values()))
+        estimators = {name: make_estimator(name, {}) for name in as_list(methods)}
         for estimator in estimators.values():
             known = estimator.get_params()
-            estimator.set_params(**{key: item for key, item in (shared | settings).items() if key in known})
-            # A method that knows no order holds out the nearest thing that it can, for its own choices.
-            if "ordered" not in known and split.by in ("runs", "latest"):
-                estimator.set_params(holdout=("labels", split.mode) if split.by == "latest" else "cells")
+            estimator.set_params(**{key: item for key, item in settings.items() if key in known})
+            unused -= known.keys()
     if unused:
         raise InputError(f"None of the methods {list(estimators)} takes the setting {min(unused)!r}.")
     return estimators
@@ -152,16 +169,9 @@ def _baselines(train: Observations, held: Observations, holdout: Holdout) -> lis
 
 
 def _result(
-    name: str,
-    model: BaseCompleter,
-    seconds: float,
-    X: Any,
-    held: Observations,
-    holdout: Holdout,
-    level: float,
+    name: str, model: BaseCompleter, seconds: float, held: Observations, holdout: Holdout, level: float
 ) -> Result:
-    with expecting_unseen_labels():
-        predicted, lower, upper = model.predict_with_interval(X, level)
+    predicted, lower, upper = estimate(model, holdout.schema, held.coords, level)
     return Result(
         **vars(_score(name, predicted, held, holdout)),
         model=model,

@@ -1,8 +1,5 @@
 """The outcome of comparing methods on one split, and its forms as text and as JSON."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from math import prod
@@ -11,10 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from tenfill.arrays import Array, Floats, Ints
+from tenfill.arrays import Floats, Ints
 from tenfill.data.keys import hash_rows
 from tenfill.data.observations import Observations
-from tenfill.errors import TenfillWarning
 from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.cp import CPCompleter
 from tenfill.report.wording import aligned, label_text, mode_name, number, percent
@@ -128,11 +124,7 @@ class Evaluation:
 
     def estimate(self, result: Result, coords: Ints, level: float | None = None) -> tuple[Floats, ...]:
         """A method's mean, lower and upper limit at cells given by their codes, (n, n_modes)."""
-        cells: Array = np.empty(coords.shape, object)
-        for index, mode in enumerate(self.schema.modes):
-            cells[:, index] = list(mode.labels[coords[:, index]])
-        with expecting_unseen_labels():
-            return result.model.predict_with_interval(cells, self.level if level is None else level)
+        return estimate(result.model, self.schema, coords, self.level if level is None else level)
 
     def coverage_curve(self, result: Result) -> list[float]:
         """A method's coverage at each of COVERAGE_LEVELS, on at most 5,000 held-out rows."""
@@ -201,12 +193,10 @@ def coverage(rows: Observations, lower: Floats, upper: Floats) -> float:
     return float(np.mean((lower <= rows.values) & (rows.values <= upper)))
 
 
-@contextmanager
-def expecting_unseen_labels() -> Iterator[None]:
-    """Holding rows out can take a label's last row, which is part of the test and no cause to warn."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", TenfillWarning)
-        yield
+def estimate(model: BaseCompleter, schema: Schema, coords: Ints, level: float) -> tuple[Floats, ...]:
+    """A model's mean and limits at cells coded by `schema`, which may have labels that it has not seen."""
+    recoding = model.schema_.recoding([mode.labels for mode in schema.modes])
+    return model.predict_cells(recoding(coords.T), level)
 
 
 def _figures(score: Score, *names: str) -> dict[str, float | None]:

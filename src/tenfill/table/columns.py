@@ -1,6 +1,8 @@
 """Columns of labels and of numbers, out of whatever holds them."""
 
 import datetime
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -11,6 +13,7 @@ import polars as pl
 
 from tenfill.arrays import Array, Floats, Ints
 from tenfill.errors import InputError
+from tenfill.table.source import Table
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,26 @@ def read_columns(table: Any) -> list[Column]:
     return [_column(position, *_factorize(array[:, position])) for position in range(array.shape[1])]
 
 
+def read_column(table: Table, name: object) -> Column:
+    """The distinct labels of a column, and each row's place among them."""
+    column = table.frame[name]
+    if isinstance(column, pl.Series) and (column.dtype.is_nested() or column.dtype == pl.Binary):
+        raise InputError(f"Column {name!r} holds {column.dtype}, and labels must be text, numbers or dates.")
+    if isinstance(column, pl.Series):
+        absent = (column.fill_nan(None) if column.dtype.is_float() else column).is_null()
+    else:
+        absent = pl.Series(column.isna().to_numpy())
+    if not absent.any():
+        read = _frame_column(str(name), nw.from_native(column, series_only=True))
+        if read.labels.dtype != object:
+            return read
+        blank = label_series("", read.labels).str.strip_chars() == ""
+        if not blank.any():
+            return read
+        absent = blank.gather(read.codes)
+    raise InputError(f"A label is missing in {table.where(absent.arg_true()[0], name)}.")
+
+
 def as_labels(values: Any) -> Array:
     """Labels in the plainest array that holds them all: numbers, dates, or else Python objects."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "biufMm":
@@ -70,6 +93,58 @@ def as_labels(values: Any) -> Array:
     if all_are(datetime.timedelta, np.timedelta64):
         return np.array([np.timedelta64(item) for item in items])
     return np.fromiter(items, object, len(items))
+
+
+def listed_labels(labels: object) -> Array:
+    """The labels in a user's list, range, index or series."""
+    if isinstance(labels, str) or not hasattr(labels, "__iter__"):
+        raise InputError(f"Expected a list of labels; got {labels!r}.")
+    items = as_labels(labels if isinstance(labels, np.ndarray) else list(labels))
+    if any(label is None or label != label for label in items):
+        raise InputError("A list of labels has a missing entry.")
+    return items
+
+
+def is_text(labels: Array) -> bool:
+    """Whether every label is a string."""
+    return set(map(type, labels.tolist())) == {str}
+
+
+def label_series(name: str, labels: Array) -> pl.Series:
+    """Labels in a type that polars has. Objects become text."""
+    if labels.dtype.kind in "OUS":
+        if is_text(labels):
+            with suppress(UnicodeError):
+                return pl.Series(name, labels.tolist(), pl.String)
+        spelled = (x if isinstance(x, bytes) else str(x).encode(errors="backslashreplace") for x in labels)
+        return pl.Series(name, [item.decode(errors="backslashreplace") for item in spelled], pl.String)
+    if labels.dtype.kind in "Mm" and labels.dtype != "datetime64[D]":
+        labels = labels.astype(f"{labels.dtype.kind}8[us]")
+    return pl.Series(name, labels)
+
+
+def union(sets: Sequence[Array]) -> Array:
+    """The sorted labels that occur in any of several sets."""
+    labels = concatenate(sets)
+    if labels.dtype != object:
+        return np.unique(labels)
+    distinct = as_labels(dict.fromkeys(labels.tolist()))
+    return distinct[sort_order(distinct)]
+
+
+def concatenate(sets: Sequence[Array]) -> Array:
+    """Labels end to end, in the plainest array that holds them."""
+    filled = [labels for labels in sets if len(labels)] or [sets[0]]
+    if len({labels.dtype.kind for labels in filled}) == 1:
+        return np.concatenate(filled)
+    return as_labels([label for labels in filled for label in as_objects(labels)])
+
+
+def as_objects(labels: Array) -> list[Any]:
+    """Labels as Python objects. NumPy would give nanoseconds as bare integers."""
+    if labels.dtype.kind in "Mm" and np.datetime_data(labels.dtype)[0] == "ns":
+        labels = labels.astype(f"{labels.dtype.kind}8[us]")
+    return labels.tolist()
 
 
 def sort_order(labels: Array) -> Ints:

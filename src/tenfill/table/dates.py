@@ -29,54 +29,82 @@ _FORMS_BY_ORDER = {
     "mdy": [(_LONG_YEAR, "%m-%d-%Y"), (_SHORT_YEAR, "%m-%d-%y")],
     "ymd": [(r"\d\d[-/.]\d\d?[-/.]\d\d?", "%y-%m-%d")],
 }
+_DATED = rf"^(?:\d{{4}}[-/]\d\d?[-/]\d\d?|{_LONG_YEAR})\b"
+
+Dates = tuple[pl.Series, str | None]
 
 
-def parse_dates(text: pl.Series, dialect: Dialect, *, expected: bool = False) -> pl.Series | None:
-    """Distinct labels as moments in UTC, or None unless they all are dates.
+def column_dates(text: pl.Series, dialect: Dialect, *, expected: bool = False) -> Dates | None:
+    """As `read_dates`, for the distinct labels of a column; None unless they all are dates."""
+    if dialect.dates == "text" or not len(text) or not text.str.contains(r"\d\d").all():
+        return None
+    shape = _any_of(_forms(dialect.dates or "dmy", expected) + _MONTH_FORMS)
+    if not all(_days(_lowered(part)).str.contains(shape).all() for part in (text[:1], text)):
+        return None
+    dates, order = read_dates(text, dialect.dates, expected=expected)
+    if dates.has_nulls():
+        is_day = dates.is_not_null() & ~_days(_lowered(text)).str.contains(_any_of(_MONTH_FORMS))
+        if 2 * is_day.sum() < len(text):
+            return None  # Codes that merely have the shape of dates.
+        raise InputError(
+            f"In column {text.name!r}, {quoted(text.filter(dates.is_null())[0])} is no date, as the "
+            "others are. Correct it, or keep the labels as text with --dates text (dates= in Python)."
+        )
+    return dates, order
+
+
+def read_dates(text: pl.Series, order: str | None, *, expected: bool = False) -> Dates:
+    """Each entry as a moment in UTC or null, and the `order` of day and month, if anything settles it.
 
     Where dates are `expected`, eight digits such as 20240131 count as one.
     """
-    if dialect.dates == "text" or not len(text) or not text.str.contains(r"\d\d").all():
-        return None
-    lowered = text.str.to_lowercase().str.replace_all(r"\s+", " ").str.replace(_WEEKDAY, "")
-    days = lowered.str.replace(_CLOCK, "")
-    spelled = days.unique(maintain_order=True)
-    dates = _parse_days(spelled, dialect.dates, [_COMPACT_FORM] if expected else [])
-    if dates is None:
-        return None
-    midnight = days.replace_strict(spelled, dates).cast(pl.Datetime("us"))
-    return midnight if (days == lowered).all() else midnight + _time_of_day(lowered)
-
-
-def _parse_days(spelled: pl.Series, order: str | None, more: list[tuple[str, str]]) -> pl.Series | None:
-    days = spelled.str.replace(_MONTH, "${1}").str.replace(r"(\d)(?:st|nd|rd|th)\b", "${1}")
+    lowered = _lowered(text)
+    days = _days(lowered)
+    distinct = days.unique(maintain_order=True)
     orders = [order] if order else ["dmy", "mdy"]
-    forms = _PLAIN_FORMS + more
-    shapes = [pattern for pattern, _ in forms + _MONTH_FORMS + _FORMS_BY_ORDER[orders[0]]]
-    if not days.str.contains(f"^(?:{'|'.join(shapes)})$").all():
-        return None
-    readings = [_read_forms(days, forms + _FORMS_BY_ORDER[order]) for order in orders]
-    readings.sort(key=lambda dates: dates.null_count())
-    dates = readings[0].fill_null(_read_forms(days + "-01", _first_days(_MONTH_FORMS)))
-    if dates.has_nulls():
-        if 2 * readings[0].null_count() > len(days):
-            return None  # Codes that merely have the shape of dates.
-        raise InputError(
-            f"In column {spelled.name!r}, {quoted(spelled.filter(dates.is_null())[0])} is no date, as the "
-            "others are. Correct it, or keep the labels as text with --dates text (dates= in Python)."
-        )
+    readings = {order: _read_forms(distinct, _forms(order, expected)) for order in orders}
+    orders.sort(key=lambda order: readings[order].null_count())
+    best, other = readings[orders[0]], readings[orders[-1]]
+    order = order or (orders[0] if best.null_count() < other.null_count() else None)
+    months = [(f"{pattern}-01", f"{layout}-%d") for pattern, layout in _MONTH_FORMS]
+    dates = best.fill_null(_read_forms(distinct + "-01", months)) if best.has_nulls() else best
     # Nobody writes the month first between points.
-    differs = (readings[0] != readings[-1]) & ~days.str.contains(r"^\d+\.")
-    if readings[0].null_count() == readings[-1].null_count() and differs.any():
+    differs = (best != other) & ~distinct.str.contains(r"^\d+\.")
+    if order is None and differs.any() and 2 * dates.null_count() <= len(dates):
         raise InputError(
-            f"In column {spelled.name!r}, {quoted(spelled.filter(differs)[0])} may give the day or the month "
+            f"In column {text.name!r}, {quoted(distinct.filter(differs)[0])} may give the day or the month "
             "first. Say which with --dates dmy or --dates mdy (dates= in Python)."
         )
-    return dates
+    if order is None:
+        dates = dates.set(differs.fill_null(False), None)
+    midnight = days.replace_strict(distinct, dates, return_dtype=pl.Date).cast(pl.Datetime("us"))
+    return midnight + _time_of_day(lowered) if lowered.str.contains(":").any() else midnight, order
 
 
-def _first_days(month_forms: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    return [(f"{pattern}-01", f"{layout}-%d") for pattern, layout in month_forms]
+def stray_among_dates(text: pl.Series) -> str | None:
+    """An entry that does not start as a date, where nearly all do."""
+    dated = text.str.contains(_DATED)
+    return text.filter(~dated)[0] if len(text) > dated.sum() > 0.8 * len(text) else None
+
+
+def _lowered(text: pl.Series) -> pl.Series:
+    return text.str.to_lowercase().str.replace_all(r"\s+", " ").str.replace(_WEEKDAY, "")
+
+
+def _days(lowered: pl.Series) -> pl.Series:
+    """Without the time of day, and with months in three letters and days as bare numbers."""
+    days = lowered.str.replace(_CLOCK, "")
+    spelled = days.unique()
+    plain = spelled.str.replace(_MONTH, "${1}").str.replace(r"(\d)(?:st|nd|rd|th)\b", "${1}")
+    return days.replace(spelled, plain)
+
+
+def _forms(order: str, expected: bool) -> list[tuple[str, str]]:
+    return _PLAIN_FORMS + [_COMPACT_FORM] * expected + _FORMS_BY_ORDER.get(order, [])
+
+
+def _any_of(forms: list[tuple[str, str]]) -> str:
+    return f"^(?:{'|'.join(pattern for pattern, _ in forms)})$"
 
 
 def _read_forms(days: pl.Series, forms: list[tuple[str, str]]) -> pl.Series:

@@ -2,14 +2,19 @@
 
 import datetime
 import re
+from contextlib import suppress
 
 import numpy as np
+import polars as pl
 
 from tenfill.arrays import Array, Floats
+from tenfill.errors import InputError
+from tenfill.table.dates import column_dates
+from tenfill.table.labels import plain_keys
+from tenfill.table.source import Dialect, listed, quoted
 
 _QUANTITY = re.compile(r"(\D*?)\s*((?:(?<!\w)[-+])?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(\D*)")
 _CLOCK = re.compile(r"(\d{1,3}):(\d\d)(?::(\d\d(?:\.\d+)?))?")
-_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?)?")
 _PREFIXES = {"p": 1e-12, "n": 1e-9, "u": 1e-6, "\u00b5": 1e-6, "\u03bc": 1e-6, "m": 1e-3, "": 1.0}
 _SECONDS = {
     **dict.fromkeys(["s", "sec", "second", "seconds"], 1.0),
@@ -37,9 +42,27 @@ def evident_positions(labels: Array) -> Floats | None:
     if labels.dtype != object:
         return labels.astype(np.float64)
     read = [_read(label) for label in labels]
-    if len({form for form, _ in read}) > 1 or any(np.isnan(position) for _, position in read):
-        return None
-    return np.array([position for _, position in read])
+    if len({form for form, _ in read}) <= 1 and not any(np.isnan(position) for _, position in read):
+        return np.array([position for _, position in read])
+    with suppress(InputError):
+        if (dated := column_dates(plain_keys("", labels), Dialect())) is not None:
+            return evident_positions(dated[0].to_numpy())
+    return None
+
+
+def no_evident_order(keys: pl.Series) -> InputError:
+    """The error for an ordered mode whose text shows no order."""
+    shapes = keys.str.replace_all(r"[\d.,]+", "0")
+    odd = keys.filter(shapes != shapes.mode().sort()[0])
+    if 0 < 2 * len(odd) < len(keys):
+        found = f"{quoted(odd[0])} is unlike its other labels, so they have"
+    else:
+        found = f"its labels ({listed(keys.to_list(), 6)}) have"
+    name = keys.name if keys.name.isdecimal() else repr(keys.name)
+    return InputError(
+        f"Mode {name} is ordered, but {found} no evident order. List them in order with "
+        f"--ordered {keys.name}=FIRST,SECOND,... (ordered={{{name}: [...]}} in Python)."
+    )
 
 
 def _read(label: object) -> tuple[object, float]:
@@ -47,11 +70,6 @@ def _read(label: object) -> tuple[object, float]:
     text = label.isoformat() if isinstance(label, datetime.time) else str(label).strip()
     if clock := _CLOCK.fullmatch(text):
         return "clock", 3600 * float(clock[1]) + 60 * float(clock[2]) + float(clock[3] or 0)
-    if _ISO_DATE.fullmatch(text):
-        try:
-            return "date", (np.datetime64(text) - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-        except ValueError:
-            return None, np.nan
     if quantity := _QUANTITY.fullmatch(text):
         unit, size = _UNITS.get(quantity[3], (quantity[3], 1.0))
         return (quantity[1], unit), float(quantity[2]) * size

@@ -1,8 +1,8 @@
 """The labels of each mode, and their integer codes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -11,63 +11,11 @@ import numpy as np
 from tenfill.arrays import Array, Floats, Ints
 from tenfill.data.symmetry import Symmetry
 from tenfill.errors import InputError, LimitError
-from tenfill.table.columns import Column, as_labels, sort_order
-from tenfill.table.order import evident_positions
+from tenfill.table.columns import Column, as_objects, listed_labels, union
+from tenfill.table.mode import Mode as Mode
+from tenfill.table.source import Dialect, by_mode
 
 MIN_MODES, MAX_MODES = 2, 8
-
-
-@dataclass(frozen=True)
-class Mode:
-    """A label's code is its place in `labels`, which are sorted (`update` appends to them).
-
-    `positions` places each label on a line, if the mode is ordered. `order` is the list that
-    they came from, if one was given.
-    """
-
-    name: str | int
-    labels: Array
-    positions: Floats | None = None
-    order: Array | None = None
-
-    def __post_init__(self) -> None:
-        if self.labels.ndim != 1 or (
-            self.positions is not None and self.positions.shape != self.labels.shape
-        ):
-            raise InputError(f"Mode {self.name!r} needs one position for each label.")
-
-    @cached_property
-    def _places(self) -> dict[Any, int]:
-        return {label: code for code, label in enumerate(as_objects(self.labels))}
-
-    @cached_property
-    def _sorter(self) -> Ints:
-        return sort_order(self.labels)
-
-    def codes(self, labels: Array) -> Ints:
-        """The code of each label, or -1."""
-        if labels.dtype.kind != self.labels.dtype.kind or labels.dtype == object:
-            return np.array([self._places.get(label, -1) for label in as_objects(labels)], np.int32)
-        found = self._sorter.take(np.searchsorted(self.labels, labels, sorter=self._sorter), mode="clip")
-        return np.where(self.labels[found] == labels, found, -1).astype(np.int32)
-
-    def code(self, label: Any) -> int:
-        """The code of one label, which must be known."""
-        code = int(self.codes(as_labels([label]))[0])
-        if code < 0:
-            raise InputError(f"Mode {self.name!r} has no label {label!r}.")
-        return code
-
-    def locate(self, labels: Array) -> Floats:
-        """The positions of any labels on this mode's line; NaN where they have none."""
-        if self.order is not None:
-            places = Mode(self.name, self.order).codes(labels)
-            return np.where(places < 0, np.nan, places)
-        if self.positions is not None and len(labels):
-            together = evident_positions(_concatenate([self.labels[:1], labels]))
-            if together is not None:
-                return together[1:]
-        return np.full(len(labels), np.nan)
 
 
 @dataclass(frozen=True)
@@ -109,8 +57,17 @@ class Schema:
             raise InputError("Modes that can be swapped must share their labels.")
 
     @staticmethod
-    def of(columns: Sequence[Column], ordered: Any = None, symmetric: Any = None) -> "Schema":
-        """The schema of these columns, under an estimator's `ordered` and `symmetric` parameters."""
+    def of(
+        columns: Sequence[Column],
+        ordered: Any = None,
+        symmetric: Any = None,
+        dialect: Dialect | None = None,
+        series: Collection[int] = (),
+    ) -> "Schema":
+        """The schema of these columns, under an estimator's `ordered` and `symmetric` parameters.
+
+        Text is read as `Mode` says. That of the modes in `series` is read as if they were ordered.
+        """
         if not MIN_MODES <= len(columns) <= MAX_MODES:
             raise LimitError(
                 f"tenfill takes {MIN_MODES} to {MAX_MODES} modes, one to a column; "
@@ -118,18 +75,24 @@ class Schema:
             )
         position = partial(_position, [column.name for column in columns])
         symmetry = Symmetry.parse(symmetric, len(columns), position)
-        lists = _read_ordered(ordered, position)
-        modes = []
+        orders = by_mode(ordered, position)
+        modes: list[Mode] = []
         for index, column in enumerate(columns):
             orbit = symmetry.orbit(index)
-            mode = Mode(column.name, union([columns[other].labels for other in orbit]))
-            asked = [other for other in orbit if other in lists]
-            if asked:
-                given = lists[asked[0]]
-                mode = _with_order(mode, columns[asked[0]].order if given is None else as_labels(given))
-            elif mode.labels.dtype.kind in "Mm" and ordered is not False:
-                mode = _with_order(mode, None)
-            modes.append(mode)
+            if index != orbit[0]:
+                modes.append(replace(modes[orbit[0]], name=column.name))
+                continue
+            asked = next((other for other in orbit if other in orders), None)
+            order = None
+            if asked is not None:
+                order = columns[asked].order if orders[asked] is None else listed_labels(orders[asked])
+            # In an estimator's X, a list may well put 1.1 before 1.10.
+            measures = asked is not None and (order is None or dialect is not None)
+            labels = union([columns[other].labels for other in orbit]) if orbit[1:] else column.labels
+            mode = Mode.of(column.name, labels, dialect, ordered=measures or bool({*orbit} & {*series}))
+            is_timed = mode.is_dated or labels.dtype.kind == "m"
+            is_ordered = asked is not None or (is_timed and ordered is not False)
+            modes.append(mode.with_order(order) if is_ordered else mode)
         return Schema(tuple(modes), symmetry)
 
     @property
@@ -157,18 +120,52 @@ class Schema:
             as_objects(mode.labels[code : code + 1])[0] for mode, code in zip(self.modes, cell, strict=True)
         )
 
-    def encode(self, columns: Sequence[Column]) -> Cells:
+    def encode(self, columns: Sequence[Column], dialect: Dialect | None = None) -> Cells:
         """The codes of the rows of `columns`, one for each mode in order."""
-        coords = np.empty((len(columns[0].codes), len(columns)), np.int32)
-        known = [mode.codes(column.labels) for mode, column in zip(self.modes, columns, strict=True)]
-        new = [column.labels[codes < 0] for column, codes in zip(columns, known, strict=True)]
-        unseen = tuple(union([new[other] for other in self.symmetry.orbit(m)]) for m in range(len(new)))
-        for index, (column, codes) in enumerate(zip(columns, known, strict=True)):
+        recoding = self.recoding([column.labels for column in columns], dialect)
+        return recoding([column.codes for column in columns])
+
+    def recoding(self, labels: Sequence[Array], dialect: Dialect | None = None) -> "Recoding":
+        """The way to this schema's codes from places among any `labels`, an array for each mode."""
+        codes = [mode.codes(given, dialect) for mode, given in zip(self.modes, labels, strict=True)]
+        new = [
+            mode.adopted(given, dialect)[known < 0] if (known < 0).any() else given[:0]
+            for mode, given, known in zip(self.modes, labels, codes, strict=True)
+        ]
+        unseen = [union([new[other] for other in self.symmetry.orbit(m)]) for m in range(len(new))]
+        for index, known in enumerate(codes):
             if len(new[index]):
-                codes[codes < 0] = -1 - Mode(index, unseen[index]).codes(new[index])
-            coords[:, index] = codes[column.codes]
-        positions = tuple(mode.locate(labels) for mode, labels in zip(self.modes, unseen, strict=True))
-        return Cells(coords, unseen, positions)
+                known[known < 0] = -1 - Mode(index, unseen[index]).codes(new[index])
+        positions = [mode.locate(new, dialect) for mode, new in zip(self.modes, unseen, strict=True)]
+        return Recoding(self, codes, unseen, positions)
+
+    def including(self, lists: Iterable[tuple[int, Array]], dialect: Dialect) -> "Schema":
+        """The schema with further labels, given in pairs of a mode and a list, sorted in among its own."""
+        modes = list(self.modes)
+        for index, labels in lists:
+            wider = modes[index].including(labels, dialect)
+            for other in self.symmetry.orbit(index):
+                modes[other] = replace(wider, name=modes[other].name)
+        return Schema(tuple(modes), self.symmetry)
+
+    def restricted(self, seen: Sequence[Ints]) -> "Recoding":
+        """The way from this schema to one that holds only the labels `seen`, by their codes in each mode."""
+        modes, codes, unseen, positions = [], [], [], []
+        for index, mode in enumerate(self.modes):
+            kept = np.zeros(len(mode.labels), bool)
+            kept[np.concatenate([seen[other] for other in self.symmetry.orbit(index)])] = True
+            modes.append(mode.take(np.flatnonzero(kept)))
+            codes.append(np.where(kept, kept.cumsum() - 1, -(~kept).cumsum()).astype(np.int32))
+            unseen.append(mode.labels[~kept])
+            positions.append(
+                np.full((~kept).sum(), np.nan) if mode.positions is None else mode.positions[~kept]
+            )
+        return Recoding(Schema(tuple(modes), self.symmetry), codes, unseen, positions)
+
+    def typed(self) -> "Schema":
+        """The schema with dates and numbers in place of the text that stands for them."""
+        modes = (replace(mode, labels=mode.typed.to_numpy(), keys=None) for mode in self.modes)
+        return Schema(tuple(modes), self.symmetry)
 
     def extended(self, cells: Cells) -> tuple["Schema", Ints]:
         """The schema with the cells' unseen labels appended, and the cells' codes under it."""
@@ -178,34 +175,38 @@ class Schema:
                 raise InputError(
                     f"{labels[np.isnan(places)][0]!r} has no place in the order of {mode.name!r}."
                 )
-            positions = None if mode.positions is None else np.concatenate([mode.positions, places])
-            modes.append(replace(mode, labels=_concatenate([mode.labels, labels]), positions=positions))
+            modes.append(mode.appended(labels, None if mode.positions is None else places))
         return Schema(tuple(modes), self.symmetry), cells.appended(self.shape)
 
 
-def union(sets: Sequence[Array]) -> Array:
-    """The sorted labels that occur in any of several sorted sets."""
-    if len(sets) == 1:
-        return sets[0]
-    labels = _concatenate(sets)
-    if labels.dtype != object:
-        return np.unique(labels)
-    distinct = as_labels(dict.fromkeys(labels.tolist()))
-    return distinct[sort_order(distinct)]
+@dataclass(frozen=True)
+class Recoding:
+    """From one numbering of each mode's labels to `schema`'s: label k becomes `codes[mode][k]`.
 
+    Negative codes stand for `unseen` labels, at these `positions`, as in `Cells`.
+    """
 
-def _concatenate(sets: Sequence[Array]) -> Array:
-    filled = [labels for labels in sets if len(labels)] or [sets[0]]
-    if len({labels.dtype.kind for labels in filled}) == 1:
-        return np.concatenate(filled)
-    return as_labels([label for labels in filled for label in as_objects(labels)])
+    schema: Schema
+    codes: Sequence[Ints]
+    unseen: Sequence[Array]
+    positions: Sequence[Floats]
 
-
-def as_objects(labels: Array) -> list[Any]:
-    """Labels as Python objects. NumPy would give nanoseconds as bare integers."""
-    if labels.dtype.kind in "Mm" and np.datetime_data(labels.dtype)[0] == "ns":
-        labels = labels.astype(f"{labels.dtype.kind}8[us]")
-    return labels.tolist()
+    def __call__(self, columns: Sequence[Ints] | Ints) -> Cells:
+        """Cells, given as a column for each mode. They carry only the unseen labels that they have."""
+        coords = np.empty((len(columns[0]), len(self.codes)), np.int32)
+        for mode, codes in enumerate(self.codes):
+            coords[:, mode] = codes[columns[mode]]
+        unseen, positions = list(self.unseen), list(self.positions)
+        for mode, labels in enumerate(self.unseen):
+            if len(labels) and mode == (orbit := self.schema.symmetry.orbit(mode))[0]:
+                block = coords[:, orbit]
+                new = block < 0
+                used = np.bincount(-1 - block[new], minlength=len(labels)) > 0
+                block[new] = -used.cumsum()[-1 - block[new]]
+                coords[:, orbit] = block
+                for other in orbit:
+                    unseen[other], positions[other] = labels[used], self.positions[mode][used]
+        return Cells(coords, tuple(unseen), tuple(positions))
 
 
 def _position(names: Sequence[str | int], mode: Any) -> int:
@@ -214,28 +215,3 @@ def _position(names: Sequence[str | int], mode: Any) -> int:
     if isinstance(mode, Integral) and not isinstance(mode, bool) and -len(names) <= int(mode) < len(names):
         return int(mode) % len(names)
     raise InputError(f"There is no mode {mode!r}; the modes are {list(names)}.")
-
-
-def _read_ordered(ordered: Any, position: partial[int]) -> dict[int, Any]:
-    """Each mode that `ordered` names, with its list of labels if it gives one."""
-    if ordered is None or ordered is False:
-        return {}
-    if isinstance(ordered, Mapping):
-        return {position(mode): labels for mode, labels in ordered.items()}
-    several = isinstance(ordered, list | tuple | set | range | np.ndarray)
-    return {position(mode): None for mode in (ordered if several else [ordered])}
-
-
-def _with_order(mode: Mode, order: Array | None) -> Mode:
-    if order is None:
-        positions = evident_positions(mode.labels)
-        if positions is None:
-            raise InputError(
-                f"Mode {mode.name!r} is ordered, but its labels, such as {mode.labels[:3].tolist()}, have no "
-                f"evident order. List them in order: ordered={{{mode.name!r}: [...]}}."
-            )
-        return replace(mode, positions=positions)
-    positions = replace(mode, order=order).locate(mode.labels)
-    if np.isnan(positions).any():
-        raise InputError(f"The order given for {mode.name!r} lacks {mode.labels[np.isnan(positions)][0]!r}.")
-    return replace(mode, positions=positions, order=order)

@@ -1,7 +1,7 @@
 """A table, and what is known of where it came from."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -10,6 +10,8 @@ import numpy as np
 
 from tenfill.arrays import Ints
 from tenfill.errors import InputError
+
+UNNAMED = re.compile(r"unnamed_\d+")  # What a column without a heading is called.
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,19 @@ def find_name(wanted: Any, names: Sequence[Any], what: str) -> Any:
     if is_position and not isinstance(wanted, bool) and -len(names) <= int(wanted) < len(names):
         return names[int(wanted)]
     raise InputError(f"{wanted!r} names no {what}; there are {listed(names)}.")
+
+
+def as_list(items: Any) -> list[Any]:
+    """Several names or positions, where one may stand alone."""
+    return [items] if isinstance(items, str) or not hasattr(items, "__iter__") else list(items)
+
+
+def by_mode(setting: Any, identify: Callable[[Any], Any]) -> dict[Any, Any]:
+    """A list of modes, or a mapping from them, keyed by what `identify` makes of each."""
+    if setting is None or setting is False:
+        return {}
+    pairs = setting.items() if isinstance(setting, Mapping) else [(mode, None) for mode in as_list(setting)]
+    return {identify(mode): given for mode, given in pairs}
 
 
 def listed(items: Sequence[Any], most: int = 12) -> str:

@@ -1,6 +1,6 @@
 """The column of values, as numbers with NaN for the holes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,13 @@ import polars as pl
 from tenfill.arrays import Floats
 from tenfill.errors import InputError
 from tenfill.table.numbers import is_missing_word, parse_numbers
-from tenfill.table.source import Dialect, Table, quoted
+from tenfill.table.source import Dialect, Table, as_list, quoted
 
 
 def read_values(table: Table, name: Any, missing: Any = None) -> Floats:
     """A column as float64, with NaN where it is empty or holds one of the `missing` codes."""
     column = _as_polars(table.frame[name], str(name))
-    several = isinstance(missing, Iterable) and not isinstance(missing, str)
-    codes = [str(code).strip() for code in (missing if several else [] if missing is None else [missing])]
+    codes = [] if missing is None else [str(code).strip() for code in as_list(missing)]
     numeric_codes = parse_numbers(pl.Series("missing", codes, pl.String), Dialect(decimal=".")).drop_nulls()
     if column.dtype == pl.String:
         numbers = _from_text(column, codes, table, name)
@@ -34,6 +33,16 @@ def read_values(table: Table, name: Any, missing: Any = None) -> Floats:
     if (infinite := np.isinf(values)).any():
         raise InputError(f"The value in {table.where(int(infinite.argmax()), name)} is infinite.")
     return values
+
+
+def read_weights(table: Table, name: Any, values: Floats) -> Floats | None:
+    """A column of weights, if one is named. Every row that has one of the `values` must have one."""
+    if name is None:
+        return None
+    weights = read_values(table, name)
+    if (wrong := ~(weights >= 0) & ~np.isnan(values)).any():
+        raise InputError(f"The weight in {table.where(int(wrong.argmax()), name)} is missing or negative.")
+    return weights
 
 
 def numeric_columns(table: Table) -> list[Any]:

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from tenfill.arrays import Ints
-from tenfill.data.keys import hash_rows
+from tenfill.data.keys import fibre_keys
 from tenfill.data.observations import Observations
 from tenfill.estimators.settings import whole_number
 from tenfill.report.evaluation import Evaluation
@@ -82,8 +82,7 @@ def _default_fibres(evaluation: Evaluation, count: int) -> tuple[int, list[Fibre
 
 def _choose_fibres(evaluation: Evaluation, mode: int, count: int) -> list[Fibre]:
     train, held = evaluation.train, evaluation.held
-    others = [other for other in range(len(held.shape)) if other != mode]
-    train_keys, held_keys = hash_rows(train.coords, others), hash_rows(held.coords, others)
+    train_keys, held_keys = fibre_keys(train.coords, mode), fibre_keys(held.coords, mode)
     keys, fibre, hidden = np.unique(held_keys, return_inverse=True, return_counts=True)
     ordered = np.sort(train_keys)
     seen = np.searchsorted(ordered, keys, "right") - np.searchsorted(ordered, keys)

@@ -9,26 +9,26 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tenfill import InputError, LimitError, TenfillWarning
-from tenfill.filling import targets as targets_module
-from tenfill.filling.holdouts import holdout_like
-from tenfill.filling.problem import cell_numbers, understand
-from tenfill.filling.request import Request
-from tenfill.filling.targets import Targets
+from tenfill.table import wanted as wanted_module
+from tenfill.table.encoded import EncodedTable, cell_numbers
+from tenfill.table.request import Request
 from tenfill.table.source import Table
+from tenfill.table.wanted import WantedCells
+from tenfill.validation.holdout import choose_holdout
 
 
-def problem_of(columns, cells=None, **request):
+def encoded(columns, cells=None, **request):
     cells = None if cells is None else Table(pl.DataFrame(cells), "the cells")
-    return understand(Table(pl.DataFrame(columns, strict=False)), Request(cells=cells, **request))
+    return EncodedTable.of(Table(pl.DataFrame(columns, strict=False)), Request(cells=cells, **request))
 
 
 def one_mode(labels, /, cells=None, **request):
     cells = None if cells is None else {"a": cells, "b": ["x"] * len(cells)}
-    return problem_of({"a": labels, "b": ["x"] * len(labels), "v": [1.0] * len(labels)}, cells, **request)
+    return encoded({"a": labels, "b": ["x"] * len(labels), "v": [1.0] * len(labels)}, cells, **request)
 
 
 def keys(labels, /, cells=None, **request):
-    return one_mode(labels, cells, **request).axes[0].keys.to_list()
+    return one_mode(labels, cells, **request).schema.modes[0].typed.to_list()
 
 
 def test_labels_stay_as_typed():
@@ -70,9 +70,11 @@ def test_an_ordered_mode_without_an_order_is_refused():
 
 
 def test_an_order_comes_from_a_list_or_from_categories():
-    assert one_mode(["3", "1"], ordered={"a": [3, 2, 1]}).structure == {"ordered": {"a": [3, 2, 1]}}
+    table = one_mode(["3", "1"], ordered={"A": [3, 2, 1]})
+    assert table.structure == {"ordered": {"a": [3, 2, 1]}}
+    assert table.schema.positions[0].tolist() == [2, 1, 0]
     sizes = pl.Series(["L", "S"], dtype=pl.Enum(["S", "M", "L"]))
-    assert one_mode(sizes, ordered=["a"]).structure == {"ordered": {"a": ["S", "M", "L"]}}
+    assert one_mode(sizes, ordered=["a"]).schema.positions[0].tolist() == [2, 0]
 
 
 @pytest.mark.parametrize(
@@ -134,15 +136,15 @@ def test_an_endless_range_is_refused():
 
 
 def test_symmetric_modes_share_their_labels():
-    problem = problem_of({"a": ["1", "2"], "b": ["x", "1"], "v": [1, 2]}, symmetric=("A", 1))
-    assert [axis.keys.to_list() for axis in problem.axes] == [["1", "2", "x"]] * 2
-    assert problem.structure == {"symmetric": ("a", "b")}
+    table = encoded({"a": ["1", "2"], "b": ["x", "1"], "v": [1, 2]}, symmetric=("A", 1))
+    assert [mode.typed.to_list() for mode in table.schema.modes] == [["1", "2", "x"]] * 2
+    assert table.structure == {"symmetric": ("a", "b")}
 
 
 def test_words_and_codes_for_a_missing_value():
     values = ["1", "NA", "n/a", "NULL", "-", "#N/A", "nan", "-999.0", "0", "lost", None]
-    problem = problem_of({"a": range(11), "b": range(11), "v": values}, missing=[-999, "0", "Lost"])
-    assert problem.observed.tolist() == [True] + [False] * 10
+    table = encoded({"a": range(11), "b": range(11), "v": values}, missing=[-999, "0", "Lost"])
+    assert table.observed.tolist() == [True] + [False] * 10
 
 
 @pytest.mark.parametrize(
@@ -159,27 +161,27 @@ def test_words_and_codes_for_a_missing_value():
 )
 def test_bad_input_names_its_place(change, message):
     with pytest.raises(InputError, match=message):
-        problem_of({"a": ["x", "y", "z"], "b": [1, 2, 3], "v": [1, 2, 3]} | change)
+        encoded({"a": ["x", "y", "z"], "b": [1, 2, 3], "v": [1, 2, 3]} | change)
 
 
 def test_columns_take_their_roles():
     columns = {"unnamed_1": [0, 1], "Cell Line": ["x", "x"], "b": [1, 2], "v": [1, 2], "n": [3, 4]}
-    problem = problem_of(columns, weight="N")
-    assert (problem.modes, problem.value, problem.weights.tolist()) == (["Cell Line", "b"], "v", [3, 4])
-    assert problem_of(columns, modes=["cell_line", "n"]).value == "v"
-    assert problem_of({"a": [1], "b": [1], "v": [1], "__index_level_0__": [9]}).value == "v"
+    table = encoded(columns, weight="N")
+    assert (table.modes, table.value, table.weights.tolist()) == (["Cell Line", "b"], "v", [3, 4])
+    assert encoded(columns, modes=["cell_line", "n"]).value == "v"
+    assert encoded({"a": [1], "b": [1], "v": [1], "__index_level_0__": [9]}).value == "v"
     with pytest.raises(InputError, match="only one role"):
-        problem_of(columns, modes=["b", "v"], value="v")
+        encoded(columns, modes=["b", "v"], value="v")
     with pytest.raises(LimitError, match="2 to 8 modes"):
-        problem_of({f"c{index}": [1] for index in range(10)})
+        encoded({f"c{index}": [1] for index in range(10)})
 
 
 def test_repeats_are_summed_or_averaged_where_they_first_occur():
     log = {"a": ["y", "x", "y", "z"], "b": [1, 1, 1, 1], "v": [1, 5, 2, None]}
-    summed = problem_of(log, repeats="sum")
-    assert summed.table.frame["a"].to_list() == ["y", "x", "z"]
+    summed = encoded(log, repeats="sum")
+    assert summed.source.frame["a"].to_list() == ["y", "x", "z"]
     np.testing.assert_array_equal(summed.values, [3, 5, np.nan])
-    np.testing.assert_array_equal(problem_of(log, repeats="mean").values, [1.5, 5, np.nan])
+    np.testing.assert_array_equal(encoded(log, repeats="mean").values, [1.5, 5, np.nan])
 
 
 def test_cell_numbers_do_not_overflow():
@@ -195,30 +197,30 @@ cell = st.tuples(*[st.integers(0, 3)] * 3)
 @given(st.lists(cell, min_size=1, max_size=12), st.sets(st.integers(0, 2)))
 def test_the_grid_adds_exactly_the_absent_cells(rows, within):
     a, b, c = map(list, zip(*rows, strict=True))
-    problem = problem_of({"a": a, "b": b, "c": c, "v": [1.0] * len(rows)})
+    table = encoded({"a": a, "b": b, "c": c, "v": [1.0] * len(rows)})
     occurring = {tuple(row[mode] for mode in within) for row in rows}
     every = {(i, j, k) for i in a for j in b for k in c}
     expected = {cell for cell in every - set(rows) if tuple(cell[mode] for mode in within) in occurring}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(targets_module, "CELLS_PER_CHUNK", 7)
-        targets = Targets.of(problem, True, within)
-        added = [row for chunk in targets.added() for row in problem.keys_at(chunk).rows()]
+        patch.setattr(wanted_module, "CELLS_PER_CHUNK", 7)
+        wanted = WantedCells.of(table, True, within)
+        added = [table.schema.labels_of(cell) for chunk in wanted.added() for cell in chunk]
     assert sorted(added) == sorted(expected)
-    assert problem.keys_at(targets.sample(100)).rows() == added
-    assert targets.counts(1).tolist() == [sum(cell[1] == j for cell in added) for j in sorted(set(b))]
+    assert list(map(table.schema.labels_of, wanted.sample())) == added
+    assert {cell[1] for cell in added} <= set(table.schema.modes[1].labels[wanted.labels(1)])
 
 
 def test_a_vast_grid_is_refused_and_an_empty_job_explained():
-    problem = problem_of({"a": range(2000), "b": range(2000), "c": range(2000), "v": range(2000)})
+    table = encoded({"a": range(2000), "b": range(2000), "c": range(2000), "v": range(2000)})
     with pytest.raises(LimitError, match="8,000,000,000 cells"):
-        Targets.of(problem, True, None)
+        WantedCells.of(table, True, None)
     with pytest.raises(InputError, match=r"8,000,000,000 cells.*--grid.*--within.*--cells"):
-        Targets.of(problem, False, None)
+        WantedCells.of(table, False, None)
 
 
 def test_a_grid_that_skips_a_day_says_so():
     with pytest.warns(TenfillWarning, match="--labels a"):
-        Targets.of(one_mode(["2024-01-01", "2024-01-02", "2024-01-04"]), True, None)
+        WantedCells.of(one_mode(["2024-01-01", "2024-01-02", "2024-01-04"]), True, None)
 
 
 def test_the_holdout_resembles_what_is_to_be_filled():
@@ -228,9 +230,10 @@ def test_the_holdout_resembles_what_is_to_be_filled():
     table = pl.DataFrame({"a": a, "b": b, "day": days, "v": values}).filter((a + b) % 2 == 0)
 
     def holdout(grid=False, within=None, **request):
-        return holdout_like(Targets.of(problem_of(table, **request), grid, within))
+        chosen = choose_holdout(WantedCells.of(encoded(table, **request), grid, within).problem()[0], seed=0)
+        return chosen.by if chosen.by == "cells" else (chosen.by, chosen.schema.names[chosen.mode])
 
     assert holdout() == "cells"
-    assert holdout(grid=True) == "auto"
+    assert holdout(grid=True) == ("fibres", "day")
     assert holdout(within=["a", "b"], labels={"day": "2024-01-01..2024-01-20"}) == ("latest", "day")
     assert holdout(within=["b", "day"], labels={"a": range(50)}) == ("labels", "a")

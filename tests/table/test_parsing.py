@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tenfill import InputError
-from tenfill.table.dates import parse_dates
+from tenfill.table.dates import column_dates
 from tenfill.table.numbers import parse_numbers
 from tenfill.table.source import Dialect
 
@@ -18,8 +18,8 @@ def numbers(*texts, **dialect):
 
 
 def dates(*texts, **dialect):
-    found = parse_dates(pl.Series("day", texts), Dialect(**dialect))
-    return None if found is None else found.to_list()
+    found = column_dates(pl.Series("day", texts), Dialect(**dialect))
+    return None if found is None else found[0].to_list()
 
 
 @pytest.mark.parametrize(

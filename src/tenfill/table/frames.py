@@ -10,9 +10,9 @@ import polars as pl
 
 from tenfill.arrays import Array, Floats
 from tenfill.errors import TenfillWarning
-from tenfill.filling.estimates import Estimates, Filling
-from tenfill.filling.problem import Problem
-from tenfill.formats.arrays import label_series
+from tenfill.table.columns import label_series
+from tenfill.table.encoded import EncodedTable
+from tenfill.table.filling import Filling
 
 
 def added_names(names: Sequence[str], taken: Sequence[Any]) -> dict[str, str]:
@@ -34,22 +34,17 @@ def polars_columns(columns: Mapping[str, Array], headings: Mapping[str, str]) ->
     return [pl.Series(headings[name], column, nan_to_null=True) for name, column in columns.items()]
 
 
-def added_columns(estimates: Estimates) -> dict[str, Array]:
-    """The added columns of rows that are all estimates."""
-    return {"filled": np.ones(len(estimates.mean), bool), **estimates.details}
-
-
 def polars_chunks(filling: Filling, *, as_typed: bool = False) -> Iterator[pl.DataFrame]:
     """The filled table as frames with one schema. `as_typed` keeps the spelling of values in text."""
-    problem = filling.targets.problem
+    table = filling.wanted.table
     details = filling.details()
-    headings = added_names(list(details), problem.table.frame.columns)
-    values = value_series(problem, filling.values(), as_typed=as_typed)
-    head = problem.table.frame.with_columns(values, *polars_columns(details, headings))
-    if not filling.targets.n_added:
+    headings = added_names(list(details), table.source.frame.columns)
+    values = value_series(table, filling.values(), as_typed=as_typed)
+    head = table.source.frame.with_columns(values, *polars_columns(details, headings))
+    if not filling.wanted.n_added:
         yield head
         return
-    labels = [_polars_labels(head[axis.name], axis.shown) for axis in problem.axes]
+    labels = [_polars_labels(head[mode.name], mode.labels) for mode in table.schema.modes]
     head = head.cast({shown.name: shown.dtype for shown in labels})
     yield head
     for estimates in filling.added():
@@ -57,15 +52,15 @@ def polars_chunks(filling: Filling, *, as_typed: bool = False) -> Iterator[pl.Da
             [
                 *(shown.gather(codes) for shown, codes in zip(labels, estimates.coords.T, strict=True)),
                 pl.Series(values.name, estimates.mean).cast(values.dtype),
-                *polars_columns(added_columns(estimates), headings),
+                *polars_columns(estimates.columns(), headings),
             ]
         )
         yield pl.concat([head.clear(), added], how="diagonal")
 
 
-def value_series(problem: Problem, values: Floats, *, as_typed: bool) -> pl.Series:
+def value_series(table: EncodedTable, values: Floats, *, as_typed: bool) -> pl.Series:
     """The column of values: floats, or, `as_typed`, text in which a plain 5 or 1.10 is left as it was."""
-    column = problem.table.frame[problem.value]
+    column = table.source.frame[table.value]
     numbers = pl.Series(column.name, values)
     if column.dtype != pl.String or not as_typed:
         return numbers.cast(pl.Float32) if column.dtype == pl.Float32 else numbers
@@ -89,29 +84,30 @@ def pandas_frame(filling: Filling) -> Any:
     """The filled table as one pandas frame, under the table's own index."""
     import pandas as pd
 
-    problem = filling.targets.problem
+    table = filling.wanted.table
     details = filling.details()
-    headings = added_names(list(details), list(problem.table.frame.columns))
-    head = problem.table.frame.copy()
-    dtype = head[problem.value].dtype if head[problem.value].dtype.kind == "f" else np.float64
-    head[problem.value] = (
+    headings = added_names(list(details), list(table.source.frame.columns))
+    head = table.source.frame.copy()
+    dtype = head[table.value].dtype if head[table.value].dtype.kind == "f" else np.float64
+    head[table.value] = (
         pd.array(filling.values(), dtype)
         if not isinstance(dtype, np.dtype)
         else filling.values().astype(dtype)
     )
     for name, column in details.items():
         head[headings[name]] = column
-    if not filling.targets.n_added:
+    if not filling.wanted.n_added:
         return head
     labels = [
-        _pandas_labels(head[name], axis.shown) for name, axis in zip(problem.modes, problem.axes, strict=True)
+        _pandas_labels(head[name], mode.labels)
+        for name, mode in zip(table.modes, table.schema.modes, strict=True)
     ]
-    for name, shown in zip(problem.modes, labels, strict=True):
+    for name, shown in zip(table.modes, labels, strict=True):
         head[name] = head[name].astype(shown.dtype)
-    for name in problem.table.frame.columns:
+    for name in table.source.frame.columns:
         # Beside the empty cells of added rows, plain integers would be rounded to floats.
         if (
-            name not in problem.modes
+            name not in table.modes
             and isinstance(head[name].dtype, np.dtype)
             and head[name].dtype.kind in "biu"
         ):
@@ -120,10 +116,10 @@ def pandas_frame(filling: Filling) -> Any:
     for estimates in filling.added():
         columns = {
             name: shown.array.take(codes)
-            for name, shown, codes in zip(problem.modes, labels, estimates.coords.T, strict=True)
+            for name, shown, codes in zip(table.modes, labels, estimates.coords.T, strict=True)
         }
-        columns[problem.value] = pd.Series(estimates.mean).astype(dtype)
-        parts.append(pd.DataFrame(columns | {headings[k]: v for k, v in added_columns(estimates).items()}))
+        columns[table.value] = pd.Series(estimates.mean).astype(dtype)
+        parts.append(pd.DataFrame(columns | {headings[k]: v for k, v in estimates.columns().items()}))
     result = pd.concat(parts, ignore_index=True)
     result.index = _longer_index(head.index, len(result) - len(head))
     return result

@@ -20,24 +20,24 @@ _CACHE_LINE = 64
 
 
 @dataclass(frozen=True)
-class Sealed(Generic[Value]):
+class Snapshot(Generic[Value]):
     """A value as bytes, which later changes to the original do not reach."""
 
     header: bytes
     buffers: tuple[bytes, ...]
 
     @staticmethod
-    def of(value: Value) -> "Sealed[Value]":
+    def of(value: Value) -> "Snapshot[Value]":
         """A snapshot of `value`."""
         header, buffers = _take_apart(value)
-        return Sealed(header, tuple(buffer.tobytes() for buffer in buffers))
+        return Snapshot(header, tuple(buffer.tobytes() for buffer in buffers))
 
     def open(self) -> Value:
         """A new copy of the value."""
         return _put_together(self.header, self.buffers)
 
 
-class Parcel(Generic[Value]):
+class Payload(Generic[Value]):
     """A `value` that Dask holds: it can tell the size, and a transfer or a spill leaves the arrays usable."""
 
     def __init__(self, value: Value) -> None:
@@ -51,9 +51,9 @@ class Parcel(Generic[Value]):
         return unpack, _take_apart(self.value)
 
 
-def unpack(header: bytes, buffers: Sequence[Any]) -> Parcel[Any]:
-    """The parcel with these contents, as `Sealed` has them."""
-    return Parcel(_put_together(header, buffers))
+def unpack(header: bytes, buffers: Sequence[Any]) -> Payload[Any]:
+    """The payload with these contents, as `Snapshot` has them."""
+    return Payload(_put_together(header, buffers))
 
 
 def _take_apart(value: Any) -> tuple[bytes, list[Array]]:

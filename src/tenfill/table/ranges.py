@@ -1,11 +1,34 @@
 """Labels that never occur, declared as a range or as the gaps in a regular series."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
 from tenfill.arrays import Array
 from tenfill.errors import InputError
 from tenfill.limits import MAX_DECLARED_LABELS, check_limit
+from tenfill.table.columns import listed_labels
+from tenfill.table.mode import Mode
+from tenfill.table.source import Dialect
+
+
+def declared_labels(mode: Mode, spec: Any, dialect: Dialect) -> Array:
+    """The labels that `spec` declares: a list, "FIRST..LAST", or "gaps"."""
+    if spec is not None and not isinstance(spec, str):
+        return listed_labels(spec)
+    if spec in (None, "gaps"):
+        return regular_labels(mode.typed, mode.typed)
+    ends = np.array(spec.split(".."), object)
+    if len(ends) != 2:
+        raise InputError(
+            f"Declare the labels of {mode.name!r} as a list, 'FIRST..LAST' or 'gaps'; got {spec!r}."
+        )
+    wider = mode.including(ends, dialect)
+    first, last = wider.codes(ends, dialect).tolist()
+    if first > last:
+        raise InputError(f"The range {spec!r} of {mode.name!r} runs backwards.")
+    return regular_labels(wider.typed[first : last + 1], wider.typed.gather(wider.codes(mode.labels)))
 
 
 def regular_labels(keys: pl.Series, seen: pl.Series) -> Array:

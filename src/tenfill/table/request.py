@@ -1,15 +1,14 @@
 """What a user says about a table, and the columns that it refers to."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tenfill.errors import InputError, LimitError
-from tenfill.formats.header import UNNAMED
 from tenfill.table.numbers import looks_numeric
 from tenfill.table.schema import MAX_MODES, MIN_MODES
-from tenfill.table.source import Table, find_name, listed
+from tenfill.table.source import UNNAMED, Table, as_list, by_mode, find_name, listed
 from tenfill.table.values import numeric_columns
 
 _INDEX = re.compile(r"unnamed_1|Unnamed: 0|__index_level_0__|")
@@ -85,21 +84,24 @@ def _is_row_number(table: Table, name: Any) -> bool:
     return len(table.frame[name].unique()) == len(table.frame)
 
 
-def as_list(items: Any) -> list[Any]:
-    """Several names or positions, where one may stand alone."""
-    return [items] if isinstance(items, str) or not hasattr(items, "__iter__") else list(items)
-
-
 def mode_position(modes: Sequence[Any], wanted: Any) -> int:
+    """The position of the mode that a user means."""
     return modes.index(find_name(wanted, modes, "mode"))
 
 
-def by_mode(setting: Any, modes: Sequence[Any]) -> dict[int, Any]:
-    """A list of modes, or a mapping from them, keyed by position."""
-    if setting is None or setting is False:
-        return {}
-    pairs = setting.items() if isinstance(setting, Mapping) else [(mode, None) for mode in as_list(setting)]
-    return {mode_position(modes, mode): given for mode, given in pairs}
+def structure_of(request: Request, modes: Sequence[Any]) -> dict[str, Any]:
+    """An estimator's `ordered` and `symmetric`, where there is something to say, by the modes' own names."""
+
+    def name(mode: Any) -> str:
+        return str(modes[mode_position(modes, mode)])
+
+    orders = by_mode(request.ordered, name)
+    ordered = orders if any(order is not None for order in orders.values()) else list(orders)
+    structure: dict[str, Any] = {} if request.ordered is None else {"ordered": ordered or request.ordered}
+    if request.symmetric is not None and len(request.symmetric):
+        groups = [tuple(map(name, as_list(group))) for group in as_list(request.symmetric)]
+        structure["symmetric"] = groups if max(map(len, groups)) > 1 else sum(groups, ())
+    return structure
 
 
 def cell_columns(cells: Table, modes: Sequence[Any]) -> list[Any]:

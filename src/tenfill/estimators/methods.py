@@ -12,28 +12,27 @@ if TYPE_CHECKING:
 METHODS = {"auto": "Completer", "cp": "CPCompleter", "neighbors": "NeighborCompleter", "sos": "SoSCompleter"}
 
 
-def settings_of(method: str) -> set[str]:
-    """The settings that a method's estimator takes."""
-    return set(getattr(tenfill, METHODS[method])().get_params())
-
-
-def make_estimator(method: Any, structure: Mapping[str, Any], settings: Mapping[str, Any]) -> "BaseCompleter":
-    """An estimator, set up for a problem's `structure`. `method` is a name in METHODS or an estimator.
+def make_estimator(method: Any, settings: Mapping[str, Any]) -> "BaseCompleter":
+    """An estimator with these `settings`. `method` is a name in METHODS or an estimator.
 
     Under "auto", a setting that only another method has, such as `rank`, picks that method.
     """
     if method == "auto":
-        method = next((name for name in METHODS if settings_of(name) >= set(settings)), method)
-    if not (method in METHODS if isinstance(method, str) else hasattr(method, "predict_with_interval")):
+        asked = settings.keys() - {"ordered", "symmetric"}
+        method = next((name for name in METHODS if asked <= _new(name).get_params().keys()), method)
+    if not (method in METHODS if isinstance(method, str) else hasattr(method, "fit_problem")):
         raise InputError(f"method must be one of {', '.join(METHODS)}, or an estimator; got {method!r}.")
-    estimator = getattr(tenfill, METHODS[method])() if isinstance(method, str) else method
+    estimator = _new(method) if isinstance(method, str) else method
     known = estimator.get_params()
     # The order of labels is a fact about the data, which a method is free to ignore.
-    chosen = {key: value for key, value in structure.items() if key != "ordered" or key in known} | {
-        **settings
-    }
+    optional = {"ordered"} if settings.get("symmetric") else {"ordered", "symmetric"}
+    chosen = {key: value for key, value in settings.items() if key in known or key not in optional}
     if unknown := [name for name in chosen if name not in known]:
         raise InputError(
             f"{type(estimator).__name__} has no setting {unknown[0]!r}; it takes {', '.join(sorted(known))}."
         )
     return estimator.set_params(**chosen)
+
+
+def _new(method: str) -> "BaseCompleter":
+    return getattr(tenfill, METHODS[method])()

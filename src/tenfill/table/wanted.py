@@ -11,48 +11,51 @@ import polars as pl
 
 from tenfill.arrays import Ints
 from tenfill.errors import InputError, TenfillWarning
-from tenfill.filling.problem import Problem, cell_numbers
-from tenfill.filling.ranges import regular_labels
-from tenfill.filling.request import as_list
 from tenfill.limits import MAX_GRID_CELLS, check_limit
+from tenfill.table.encoded import EncodedTable, cell_numbers
+from tenfill.table.problem import Problem, even_sample, observed_only
+from tenfill.table.ranges import regular_labels
+from tenfill.table.request import mode_position
+from tenfill.table.schema import Recoding
+from tenfill.table.source import as_list
 
 CELLS_PER_CHUNK = 2**18
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Every combination of one row from each of `factors`, which give the codes of the modes in `modes`.
+    """Every combination of one row from each of `axes`, which give the codes of the modes in `modes`.
 
     Cells are numbered in C order, and `taken` lists, sorted, those that are there already.
     """
 
     modes: list[list[int]]
-    factors: list[Ints]
+    axes: list[Ints]
     taken: Ints
 
     @staticmethod
-    def of(problem: Problem, within: list[int], present: Ints) -> "Grid":
+    def of(table: EncodedTable, within: list[int], present: Ints) -> "Grid":
         """The grid without the cells `present`. The modes `within` keep to the combinations in the table."""
-        n_rows = len(problem.coords)
-        modes = [[mode] for mode in range(len(problem.axes)) if mode not in within]
-        factors = [problem.axes[mode].in_grid[:, None] for (mode,) in modes]
-        places = [_places(problem.axes[mode].in_grid, present[:, mode]) for (mode,) in modes]
+        n_rows = len(table.coords)
+        modes = [[mode] for mode in range(len(table.modes)) if mode not in within]
+        axes = [table.in_grid[mode][:, None] for (mode,) in modes]
+        places = [_places(table.in_grid[mode], present[:, mode]) for (mode,) in modes]
         if within:
             numbers = cell_numbers(present[:, within])
             combinations, first = np.unique(numbers[:n_rows], return_index=True)
-            modes, factors = [within, *modes], [present[first][:, within], *factors]
+            modes, axes = [within, *modes], [present[first][:, within], *axes]
             places = [_places(combinations, numbers), *places]
-        shape = [len(factor) for factor in factors]
+        shape = [len(axis) for axis in axes]
         advice = "Narrow it with --within, or list the cells with --cells (within= and cells= in Python)."
         check_limit(prod(shape), MAX_GRID_CELLS, f"The grid of {_product(shape)} has {{}} cells", advice)
         inside = np.logical_and.reduce([place >= 0 for place in places])
         taken = pl.Series(np.ravel_multi_index([place[inside] for place in places], shape))
-        return Grid(modes, factors, taken.sort().unique(maintain_order=True).to_numpy())
+        return Grid(modes, axes, taken.sort().unique(maintain_order=True).to_numpy())
 
     @property
     def shape(self) -> list[int]:
-        """The number of rows of each factor."""
-        return [len(factor) for factor in self.factors]
+        """The number of rows of each axis."""
+        return [len(axis) for axis in self.axes]
 
     def __len__(self) -> int:
         return prod(self.shape) - len(self.taken)
@@ -74,41 +77,47 @@ class Grid:
     def _cells(self, numbers: Ints) -> Ints:
         coords = np.empty((len(numbers), sum(map(len, self.modes))), np.int32)
         places = np.unravel_index(numbers, self.shape)
-        for modes, factor, place in zip(self.modes, self.factors, places, strict=True):
-            coords[:, modes] = factor[place]
+        for modes, axis, place in zip(self.modes, self.axes, places, strict=True):
+            coords[:, modes] = axis[place]
         return coords
 
 
 @dataclass(frozen=True)
-class Targets:
+class WantedCells:
     """The rows that are `blank`, and the cells that are added after the table's own rows."""
 
-    problem: Problem
+    table: EncodedTable
     blank: Ints
     listed: Ints
     grid: Grid | None
 
     @staticmethod
-    def of(problem: Problem, grid: bool, within: Any, *, allow_none: bool = False) -> "Targets":
+    def of(
+        table: EncodedTable, grid: bool = False, within: Any = None, *, allow_none: bool = False
+    ) -> "WantedCells":
         """What there is to fill. `within` implies the grid."""
-        blank = np.flatnonzero(~problem.observed)
-        listed = _new_cells(problem)
+        blank = np.flatnonzero(~table.observed)
+        listed = _new_cells(table)
         rest = None
         if grid or within is not None:
-            modes = sorted({problem.mode(mode) for mode in as_list(within)}) if within is not None else []
-            rest = Grid.of(problem, modes, np.concatenate([problem.coords, listed]))
-            _warn_of_gaps(problem, modes)
-        targets = Targets(problem, blank, listed, rest)
-        if not len(targets) and rest is None and not allow_none:
-            shape = [len(axis.in_grid) for axis in problem.axes]
-            absent = prod(shape) - pl.Series(cell_numbers(problem.coords)).n_unique()
+            modes = (
+                sorted({mode_position(table.modes, mode) for mode in as_list(within)})
+                if within is not None
+                else []
+            )
+            rest = Grid.of(table, modes, np.concatenate([table.coords, listed]))
+            _warn_of_gaps(table, modes)
+        wanted = WantedCells(table, blank, listed, rest)
+        if not len(wanted) and rest is None and not allow_none:
+            shape = list(map(len, table.in_grid))
+            absent = prod(shape) - pl.Series(cell_numbers(table.coords)).n_unique()
             raise InputError(
                 f"There is nothing to fill: every row has a value. The grid of {_product(shape)} has "
                 f"{prod(shape):,} cells, of which {absent:,} are absent. Add them with --grid, perhaps "
                 "with --within, or list some with --cells; give codes for missing values with --missing "
                 "(in Python, grid=True, within=, cells=, missing=)."
             )
-        return targets
+        return wanted
 
     @property
     def n_added(self) -> int:
@@ -124,53 +133,55 @@ class Targets:
             yield self.listed[start : start + CELLS_PER_CHUNK]
         yield from self.grid or ()
 
-    def sample(self, size: int) -> Ints:
-        """At most about `size` of the cells to fill, evenly spread."""
-        step = len(self) // size + 1
-        parts = [self.problem.coords[self.blank[::step]], self.listed[::step]]
+    def sample(self) -> Ints:
+        """The cells, or an even sample of them if they are many."""
+        places = even_sample(len(self))
+        rows = self.table.coords[self.blank[places[places < len(self.blank)]]]
+        added = places[len(rows) :] - len(self.blank)
+        parts = [rows, self.listed[added[added < len(self.listed)]]]
         if self.grid:
-            parts.append(self.grid.absent(np.arange(0, len(self.grid), step)))
+            parts.append(self.grid.absent(added[len(parts[1]) :] - len(self.listed)))
         return np.concatenate(parts)
 
-    def counts(self, mode: int) -> Ints:
-        """How many of the cells to fill have each label of `mode`."""
-        problem, grid = self.problem, self.grid
-        codes = np.concatenate([problem.coords[self.blank, mode], self.listed[:, mode]])
-        counts = np.bincount(codes, minlength=problem.shape[mode])
-        if grid is not None:
-            index = next(index for index, modes in enumerate(grid.modes) if mode in modes)
-            size = grid.shape[index]
-            taken = np.bincount(grid.taken // prod(grid.shape[index + 1 :]) % size, minlength=size)
-            labels = grid.factors[index][:, grid.modes[index].index(mode)]
-            np.add.at(counts, labels, prod(grid.shape) // size - taken)
-        return counts
+    def labels(self, mode: int) -> Ints:
+        """The codes of the labels of `mode` that the cells may have."""
+        codes = [self.table.coords[self.blank, mode], self.listed[:, mode]]
+        if self.grid:
+            pairs = zip(self.grid.modes, self.grid.axes, strict=True)
+            codes += [axis[:, modes.index(mode)] for modes, axis in pairs if mode in modes]
+        return np.flatnonzero(np.bincount(np.concatenate(codes)))
+
+    def problem(self) -> tuple[Problem, Recoding]:
+        """The problem of estimating the cells, and the way from the table's codes to its own."""
+        recoding, data = observed_only(self.table.schema, self.table.observations)
+        wanted = recoding(self.sample().T) if len(self) else None
+        return Problem(recoding.schema, data, str(self.table.value), wanted, len(self)), recoding
 
 
-def _new_cells(problem: Problem) -> Ints:
-    """The listed cells, each once, less those that a blank row already asks for."""
-    if not len(problem.listed):
-        return problem.listed
-    cells = problem.listed[np.sort(np.unique(cell_numbers(problem.listed), return_index=True)[1])]
-    cells = cells[~problem.has_cells(cells, ~problem.observed)]
-    if known := int(problem.has_cells(cells).sum()):
+def _new_cells(table: EncodedTable) -> Ints:
+    """The listed cells, less those that a blank row already asks for."""
+    if not len(table.listed):
+        return table.listed
+    cells = table.listed[~table.has_cells(table.listed, ~table.observed)]
+    if known := int(table.has_cells(cells).sum()):
         message = f"{known:,} listed cell(s) already have a value. Their estimates are added as further rows."
         warnings.warn(message, TenfillWarning, stacklevel=2)
     return cells
 
 
-def _warn_of_gaps(problem: Problem, within: list[int]) -> None:
+def _warn_of_gaps(table: EncodedTable, within: list[int]) -> None:
     """A day with no rows at all is not in the grid, which is easy to overlook."""
-    for mode, axis in enumerate(problem.axes):
-        if axis.keys.dtype.is_temporal() and mode not in within:
-            keys = axis.keys.gather(axis.in_grid)
+    for index, mode in enumerate(table.schema.modes):
+        if (mode.is_dated or mode.labels.dtype.kind == "m") and index not in within:
+            keys = mode.typed.gather(table.in_grid[index])
             try:
                 gaps = len(regular_labels(keys, keys)) - len(keys)
             except InputError:
                 continue
             if 0 < gaps < len(keys):
                 warnings.warn(
-                    f"{axis.name!r} skips {gaps:,} step(s), which the grid leaves out. To fill them, give "
-                    f"--labels {axis.name} (labels=[{axis.name!r}] in Python).",
+                    f"{mode.name!r} skips {gaps:,} step(s), which the grid leaves out. To fill them, give "
+                    f"--labels {mode.name} (labels=[{mode.name!r}] in Python).",
                     TenfillWarning,
                     stacklevel=2,
                 )

@@ -1,0 +1,189 @@
+"""A table too large for one process, read, fitted and filled a partition at a time on a cluster.
+
+Its labels mean what they would if it were held whole, since only the distinct ones count.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tenfill.arrays import Ints
+from tenfill.cluster.jobs import dataset_of, fold, stream
+from tenfill.data.observations import Observations
+from tenfill.errors import TenfillWarning
+from tenfill.estimators.base import BaseCompleter
+from tenfill.estimators.filler import Filler
+from tenfill.formats.folders import Partition
+from tenfill.runtime.progress import advance
+from tenfill.table.columns import Column, read_column
+from tenfill.table.encoded import EncodedTable, check_observed, counted, occur_among
+from tenfill.table.filling import Filling
+from tenfill.table.frames import polars_chunks
+from tenfill.table.problem import MAX_WANTED_SAMPLE, Problem
+from tenfill.table.request import Request, cell_columns, choose_columns
+from tenfill.table.schema import Mode, Recoding
+from tenfill.table.source import Table
+from tenfill.table.values import read_values, read_weights
+from tenfill.table.wanted import WantedCells
+
+# What becomes of a partition: its output, and the cells that were estimated for it.
+Output = tuple[pl.DataFrame, Ints]
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """The distinct `labels` of some columns, those `seen` in the `observed` rows, and the `blank` rows.
+
+    `sample` holds the labels of the blank rows with the lowest `draws`.
+    """
+
+    labels: list[pl.Series]
+    seen: list[pl.Series]
+    observed: int
+    blank: int
+    sample: pl.DataFrame
+    draws: pl.Series
+
+    @staticmethod
+    def of(modes: Sequence[str], value: Any, weight: Any, missing: Any, partition: Partition) -> "_Survey":
+        table = partition.read()
+        _columns(table, modes)  # Names the row of a label that is missing.
+        values = np.full(partition.rows, np.nan) if value is None else read_values(table, value, missing)
+        kept, frame = counted(values, read_weights(table, weight, values)), table.frame[modes]
+        blank = frame.filter(np.isnan(values))
+        draws = pl.Series(np.random.default_rng([partition.start, len(blank)]).random(len(blank)))
+        labels, seen = ([column.unique() for column in rows] for rows in (frame, frame.filter(kept)))
+        return _Survey(labels, seen, int(kept.sum()), len(blank), *_lowest(blank, draws))
+
+    def plus(self, other: "_Survey") -> "_Survey":
+        labels, seen = (
+            [pl.concat(pair).unique() for pair in zip(*sides, strict=True)]
+            for sides in ((self.labels, other.labels), (self.seen, other.seen))
+        )
+        sample = _lowest(pl.concat([self.sample, other.sample]), pl.concat([self.draws, other.draws]))
+        return _Survey(labels, seen, self.observed + other.observed, self.blank + other.blank, *sample)
+
+
+def _lowest(rows: pl.DataFrame, draws: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
+    order = draws.arg_sort()[:MAX_WANTED_SAMPLE]
+    return rows[order], draws.gather(order)
+
+
+def _columns(table: Table, names: Sequence[str]) -> list[Column]:
+    return [read_column(table, name) for name in names]
+
+
+def _distinct(labels: Sequence[pl.Series]) -> list[Column]:
+    return [read_column(Table(series.to_frame()), series.name) for series in labels]
+
+
+@dataclass(frozen=True)
+class PartitionedTable:
+    """`outline` has the whole table's schema and listed cells, but no rows."""
+
+    outline: EncodedTable
+    weight: str | None
+    missing: Any
+
+    @staticmethod
+    def read(
+        name: str, partitions: Sequence[Partition], request: Request
+    ) -> tuple["PartitionedTable", Problem, Recoding]:
+        """The table called `name`, the problem of filling it, and the way from its codes to the problem's."""
+        head = replace(replace(partitions[0], rows=min(partitions[0].rows, 1000)).read(), name=name)
+        modes, value, weight = choose_columns(head, request)
+        survey = fold(_Survey.plus, partial(_Survey.of, modes, value, weight, request.missing), partitions)
+        check_observed(head, value, survey.observed)
+        empty = replace(head, frame=head.frame.clear())
+        outline = EncodedTable.outline(empty, request, modes, value, _distinct(survey.labels))
+        table, schema = PartitionedTable(outline, weight, request.missing), outline.schema
+        seen = schema.recoding([column.labels for column in _distinct(survey.seen)], head.dialect)
+        recoding = schema.restricted(seen.codes)
+        data = dataset_of(partial(table._observations, recoding), partitions, recoding.schema.shape)
+        wanted, total = None, survey.blank + len(outline.listed)
+        if total:
+            step = -(-total // MAX_WANTED_SAMPLE)
+            blank = table._coords(Table(survey.sample[: -(-survey.blank // step)], name, head.dialect))
+            wanted = recoding(np.concatenate([blank, outline.listed[::step]])[:MAX_WANTED_SAMPLE].T)
+        return table, Problem(recoding.schema, data, str(value), wanted, total), recoding
+
+    def filled(
+        self, filler: Filler, partitions: Sequence[Partition], as_typed: bool
+    ) -> Iterator[pl.DataFrame]:
+        """The filled table as frames with one schema: its own rows, and then the listed cells."""
+        listed = self.outline.listed
+        for frame, estimated in _in_turn(partial(self._filled, as_typed), filler, partitions):
+            if len(listed):
+                listed = listed[~occur_among(listed, estimated)]
+            yield frame
+        yield from islice(_chunks(replace(self.outline, listed=listed), filler, as_typed), 1, None)
+
+    def _coords(self, table: Table) -> Ints:
+        if not len(table.frame):
+            return self.outline.coords
+        return self.outline.schema.encode(_columns(table, self.outline.modes), table.dialect).coords
+
+    def _encoded(self, partition: Partition) -> EncodedTable:
+        table = partition.read()
+        values = read_values(table, self.outline.value, self.missing)
+        weights = read_weights(table, self.weight, values)
+        return replace(self.outline, source=table, coords=self._coords(table), values=values, weights=weights)
+
+    def _observations(self, recoding: Recoding, partition: Partition) -> Observations:
+        rows = self._encoded(partition).observations
+        return replace(rows, coords=recoding(rows.coords.T).coords, shape=recoding.schema.shape)
+
+    def _filled(self, as_typed: bool, filler: Filler, partition: Partition) -> Output:
+        table = self._encoded(partition)
+        return next(_chunks(table, filler, as_typed)), table.coords[~table.observed]
+
+
+def _chunks(table: EncodedTable, filler: Filler, as_typed: bool) -> Iterator[pl.DataFrame]:
+    wanted = WantedCells(table, np.flatnonzero(~table.observed), table.listed, None)
+    return polars_chunks(Filling.of(wanted, filler), as_typed=as_typed)
+
+
+def predicted(
+    model: BaseCompleter, name: str, partitions: Sequence[Partition], level: float
+) -> Iterator[pl.DataFrame]:
+    """The rows of the table of cells called `name`, each with its estimate."""
+    head = replace(replace(partitions[0], rows=0).read(), name=name)
+    modes = cell_columns(head, model.schema_.names)
+    value = model.value_name_ if model.value_name_ in head.frame.columns else None
+    survey = fold(_Survey.plus, partial(_Survey.of, modes, value, None, None), partitions)
+    columns = _distinct(survey.labels)
+    recoding = model.schema_.recoding([column.labels for column in columns], head.dialect)
+    filler = Filler(model, recoding, level, survey.observed + survey.blank)
+    work = partial(_predicted, [Mode(column.name, column.labels) for column in columns], survey.observed > 0)
+    return (frame for frame, _ in _in_turn(work, filler, partitions))
+
+
+def _predicted(modes: Sequence[Mode], has_values: bool, filler: Filler, partition: Partition) -> Output:
+    table = partition.read()
+    pairs = zip(modes, _columns(table, [str(mode.name) for mode in modes]), strict=True)
+    coords = np.column_stack([mode.codes(column.labels)[column.codes] for mode, column in pairs])
+    return pl.concat(filler.beside(table.frame, coords, has_values)), coords[:0]
+
+
+def _in_turn(
+    work: Callable[[Filler, Partition], Output], filler: Filler, partitions: Sequence[Partition]
+) -> Iterator[Output]:
+    """The work on each partition. The first is done here, where the user sees what it warns of."""
+    remote = copy(filler)
+    remote.model = copy(filler.model).set_params(n_jobs=1)
+    yield work(filler, partitions[0])
+    for done, output in enumerate(stream(partial(_quietly, partial(work, remote)), partitions[1:]), 2):
+        advance("Filling", done / len(partitions))
+        yield output
+
+
+def _quietly(work: Callable[[Partition], Output], partition: Partition) -> Output:
+    with warnings.catch_warnings(action="ignore", category=TenfillWarning):
+        return work(partition)

@@ -1,0 +1,171 @@
+"""A table, encoded: which columns are modes, the codes of their labels, and which values are known."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tenfill.arrays import Array, Bools, Floats, Ints
+from tenfill.data.observations import Observations
+from tenfill.errors import InputError, TenfillWarning
+from tenfill.table.columns import Column, listed_labels, read_column
+from tenfill.table.ranges import declared_labels
+from tenfill.table.request import Request, cell_columns, choose_columns, mode_position, structure_of
+from tenfill.table.schema import Schema
+from tenfill.table.source import Table, by_mode, listed
+from tenfill.table.values import read_values, read_weights
+
+REPEATS = ("keep", "sum", "mean")
+
+
+@dataclass(frozen=True)
+class EncodedTable:
+    """Row t of `source` lies at the codes `coords[t]` of `schema`, and holds `values[t]`, which may be NaN.
+
+    The schema has every label of the rows, of the `listed` cells, (m, n_modes), and of the user's own
+    lists. `in_grid` holds, for each mode, the codes of all but those that only listed cells have. `modes` and
+    `value` name columns, and `structure` is the request's `ordered` and `symmetric` for an estimator.
+    """
+
+    source: Table
+    modes: list[Any]
+    value: Any
+    schema: Schema
+    coords: Ints
+    values: Floats
+    weights: Floats | None
+    listed: Ints
+    in_grid: list[Ints]
+    structure: dict[str, Any]
+
+    def __str__(self) -> str:
+        sizes = (f"{mode.name} ({len(mode.labels):,})" for mode in self.schema.modes)
+        return f"{self.value} by {' x '.join(sizes)}"
+
+    @staticmethod
+    def of(table: Table, request: Request) -> "EncodedTable":
+        """Check a table and encode it."""
+        if request.repeats not in REPEATS:
+            raise InputError(f"repeats must be one of {listed(REPEATS)}; got {request.repeats!r}.")
+        if not len(table.frame):
+            raise InputError(f"There are no observations: {table.name} has no rows.")
+        modes, value, weight = choose_columns(table, request)
+        values = read_values(table, value, request.missing)
+        weights = read_weights(table, weight, values)
+        check_observed(table, value, int(counted(values, weights).sum()))
+        columns = [read_column(table, name) for name in modes]
+        outline = EncodedTable.outline(table, request, modes, value, columns)
+        coords = outline.schema.encode(columns, table.dialect).coords
+        encoded = replace(outline, coords=coords, values=values, weights=weights)
+        return encoded if request.repeats == "keep" else _merge_repeats(encoded, request.repeats)
+
+    @staticmethod
+    def outline(
+        table: Table, request: Request, modes: list[Any], value: Any, columns: Sequence[Column]
+    ) -> "EncodedTable":
+        """All but the rows, from the labels of `columns`. Swapped modes pool their labels and settings."""
+        dialect, structure, position = (
+            table.dialect,
+            structure_of(request, modes),
+            partial(mode_position, modes),
+        )
+        declared, orders = by_mode(request.labels, position), by_mode(request.ordered, position)
+        series = [mode for mode, spec in declared.items() if spec is None or isinstance(spec, str)]
+        own = Schema.of(columns, structure.get("ordered"), structure.get("symmetric"), dialect, series)
+        lists = [(mode, declared_labels(own.modes[mode], spec, dialect)) for mode, spec in declared.items()]
+        lists += [(mode, listed_labels(order)) for mode, order in orders.items() if order is not None]
+        schema = grid = own.including(lists, dialect)
+        cells: Ints = np.empty((0, len(modes)), np.int32)
+        if request.cells is not None:
+            asked = [read_column(request.cells, name) for name in cell_columns(request.cells, modes)]
+            schema = grid.including(enumerate(column.labels for column in asked), dialect)
+            cells = schema.encode(asked, dialect).coords
+            cells = cells[np.sort(np.unique(cell_numbers(cells), return_index=True)[1])]
+        in_grid = list(schema.recoding([mode.labels for mode in grid.modes], dialect).codes)
+        return EncodedTable(
+            table, modes, value, schema, cells[:0], np.empty(0), None, cells, in_grid, structure
+        )
+
+    @property
+    def observed(self) -> Bools:
+        """Whether each row has a value."""
+        return ~np.isnan(self.values)
+
+    @property
+    def observations(self) -> Observations:
+        """The rows that a fit counts."""
+        rows = Observations(self.coords, self.values, self.schema.shape, self.weights)
+        return rows.take(counted(self.values, self.weights))
+
+    def has_cells(self, cells: Ints, rows: Any = slice(None)) -> Bools:
+        """Whether each of `cells`, (m, n_modes), occurs among the table's `rows`."""
+        return occur_among(cells, self.coords[rows])
+
+    def scatter(self, values: Array) -> Floats:
+        """An array over the sorted labels, with each cell's mean of the rows' `values`, or else NaN."""
+        known, shape = ~np.isnan(values), self.schema.shape
+        flat = np.ravel_multi_index(tuple(self.coords[known].T), shape)
+        totals, counts = (np.bincount(flat, terms, prod(shape)) for terms in (values[known], None))
+        with np.errstate(invalid="ignore"):
+            return (totals / counts).reshape(shape)
+
+
+def counted(values: Floats, weights: Floats | None) -> Bools:
+    """Which rows have a value, and a weight above zero."""
+    return ~np.isnan(values) if weights is None else ~np.isnan(values) & (weights > 0)
+
+
+def check_observed(table: Table, value: Any, count: int) -> None:
+    """Refuse a table with no row that counts."""
+    if not count:
+        raise InputError(
+            f"There are no observations: every {value!r} in {table.name} is missing or weighs 0."
+        )
+
+
+def cell_numbers(coords: Ints) -> Ints:
+    """A number for each row of `coords`, the same for the same cell, however large the grid."""
+    numbers, span = np.zeros(len(coords), np.int64), 1
+    for codes in coords.T:
+        size = int(codes.max(initial=0)) + 1
+        if span * size >= 2**63:
+            numbers, span = np.unique(numbers, return_inverse=True)[1], len(coords)
+        numbers, span = numbers * size + codes, span * size
+    return numbers
+
+
+def occur_among(cells: Ints, others: Ints) -> Bools:
+    """Whether each row of `cells` is a row of `others`."""
+    numbers = pl.Series(cell_numbers(np.concatenate([cells, others])))
+    return numbers[: len(cells)].is_in(numbers[len(cells) :].implode()).to_numpy()
+
+
+def _merge_repeats(table: EncodedTable, how: str) -> EncodedTable:
+    """One row for each cell, where it first occurs. The other columns would no longer be true, and go."""
+    if table.weights is not None:
+        raise InputError(f"Weights belong to single rows, so they cannot go with repeats={how!r}.")
+    _, first, cell = np.unique(cell_numbers(table.coords), return_index=True, return_inverse=True)
+    observed = table.observed
+    totals, counts = (
+        np.bincount(cell[observed], terms, len(first)) for terms in (table.values[observed], None)
+    )
+    if how == "sum" and (shared := int((counts[cell[~observed]] > 0).sum())):
+        message = f"{shared:,} empty value(s) share a cell with known ones, and add nothing to its sum."
+        warnings.warn(message, TenfillWarning, stacklevel=2)
+    with np.errstate(invalid="ignore"):
+        merged = totals / (counts if how == "mean" else counts > 0)
+    order = np.argsort(first)
+    rows, frame = first[order], table.source.frame
+    frame = frame[[name for name in frame.columns if name in (*table.modes, table.value)]]
+    if isinstance(frame, pl.DataFrame):
+        frame = frame[rows].with_columns(pl.Series(table.value, merged[order]))
+    else:
+        frame = frame.iloc[rows].reset_index(drop=True)
+        frame[table.value] = merged[order]
+    source = replace(table.source, frame=frame, rows=None)
+    return replace(table, source=source, coords=table.coords[rows], values=merged[order])
