@@ -43,6 +43,11 @@ def test_doubtful_dates_stay_text_for_an_estimator(labels):
     assert (mode.labels.tolist(), mode.positions) == (labels, None)
 
 
+def test_labels_that_a_key_could_not_tell_apart_stay_apart():
+    assert schema_of([f"2024-01-01 00:00:00.00000000{digit}" for digit in "12"]).shape[0] == 2
+    assert codes(schema_of([1, 2**53 + 1]), [1.0, 2.0**53]) == [0, -1]
+
+
 def test_a_listed_order_keeps_equal_numbers_apart_for_an_estimator():
     assert schema_of(["1.10", "1.1"], ordered={0: ["1.1", "1.9", "1.10"]}).positions[0].tolist() == [0, 2]
 

@@ -89,6 +89,11 @@ def test_spellings_of_a_date(text):
     assert dates(text, "2023-05-06") == [datetime(2024, 1, 31), datetime(2023, 5, 6)]
 
 
+def test_every_month_is_read_by_its_full_name():
+    days = [datetime(2024, month, 1) for month in range(1, 13)]
+    assert dates(*(f"{day:%B %d, %Y}" for day in days)) == days
+
+
 def test_times_and_months():
     assert dates("2024-01-31 1:30:15.5 PM") == [datetime(2024, 1, 31, 13, 30, 15, 500_000)]
     assert dates("2024-02", "Mar 2024") == [datetime(2024, 2, 1), datetime(2024, 3, 1)]

@@ -4,14 +4,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from tenfill.cli.inputs import dialect_of
+from tenfill.cli.inputs import dialect_of, request_of
 from tenfill.errors import InputError
 from tenfill.formats.files import TABLE_FORMATS, Destination, format_of
 from tenfill.formats.folders import Partition, partitions_of
+
+if TYPE_CHECKING:
+    from tenfill.cli.partitioned import PartitionedTable
 
 _WHOLE_TABLE_OPTIONS = ("grid", "within", "labels", "wide")
 
@@ -36,6 +39,15 @@ def on_cluster(
         destination.check(partitions[0].schema.to_frame(), sum(part.rows for part in partitions))
     with connected(options["scheduler"], options["workers"], options["jobs"]):
         yield partitions
+
+
+def read_partitioned(
+    source: str, partitions: list[Partition], options: Mapping[str, Any]
+) -> "PartitionedTable":
+    """The table in `source`, surveyed on the cluster."""
+    from tenfill.cli.partitioned import PartitionedTable
+
+    return PartitionedTable.of(source, partitions, request_of(source, options))
 
 
 def _check_options(options: Mapping[str, Any]) -> None:

@@ -29,8 +29,8 @@ def fit(source: str, output: str, method: str, **options: Any) -> None:
     `tenfill predict` and, in Python, `tenfill.load` read the file. Rows whose value is empty are left
     out, and the reported error is that of cells like theirs.
     """
-    from tenfill.cli.cluster import on_cluster
-    from tenfill.cli.inputs import fitted, load_table, request_of
+    from tenfill.cli.cluster import on_cluster, read_partitioned
+    from tenfill.cli.inputs import fitted, load_table
     from tenfill.formats.files import check_writable
     from tenfill.table.wanted import WantedCells
 
@@ -38,15 +38,13 @@ def fit(source: str, output: str, method: str, **options: Any) -> None:
         raise click.UsageError("A model is saved to a file. Name one with -o.")
     check_writable(output, [source])
     with on_cluster(source, options) as partitions:
-        if partitions is None:
-            table = load_table(source, options)[0]
-            problem = WantedCells.of(table, allow_none=True).problem()[0]
-        else:
-            from tenfill.cli.partitioned import PartitionedTable
-
-            large, problem, _ = PartitionedTable.read(source, partitions, request_of(source, options))
-            table = large.outline
-        model = fitted(table, problem, method, options)
+        wanted = (
+            read_partitioned(source, partitions, options)
+            if partitions
+            else WantedCells.of(load_table(source, options)[0], allow_none=True)
+        )
+        problem = wanted.problem()[0]
+        model = fitted(wanted.table, problem, method, options)
         model.save(output)
-        say(f"Fitted {problem.data.size:,} observations of {table}.")
+        say(f"Fitted {problem.data.size:,} observations of {wanted.table}.")
     summarise(model)

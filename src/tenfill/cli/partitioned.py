@@ -26,9 +26,10 @@ from tenfill.table.columns import Column, read_column
 from tenfill.table.encoded import EncodedTable, check_observed, counted, occur_among
 from tenfill.table.filling import Filling
 from tenfill.table.frames import polars_chunks
-from tenfill.table.problem import MAX_WANTED_SAMPLE, Problem
+from tenfill.table.mode import Mode
+from tenfill.table.problem import MAX_WANTED_SAMPLE, Problem, even_sample
 from tenfill.table.request import Request, cell_columns, choose_columns
-from tenfill.table.schema import Mode, Recoding
+from tenfill.table.schema import Recoding
 from tenfill.table.source import Table
 from tenfill.table.values import read_values, read_weights
 from tenfill.table.wanted import WantedCells
@@ -86,46 +87,58 @@ def _distinct(labels: Sequence[pl.Series]) -> list[Column]:
 
 @dataclass(frozen=True)
 class PartitionedTable:
-    """`outline` has the whole table's schema and listed cells, but no rows."""
+    """`table` has the schema and the listed cells of all the `partitions`, but no rows."""
 
-    outline: EncodedTable
-    weight: str | None
-    missing: Any
+    table: EncodedTable
+    partitions: Sequence[Partition]
+    survey: _Survey
+    reader: "_Reader"
 
     @staticmethod
-    def read(
-        name: str, partitions: Sequence[Partition], request: Request
-    ) -> tuple["PartitionedTable", Problem, Recoding]:
-        """The table called `name`, the problem of filling it, and the way from its codes to the problem's."""
+    def of(name: str, partitions: Sequence[Partition], request: Request) -> "PartitionedTable":
+        """Check the table called `name`, and find its labels."""
         head = replace(replace(partitions[0], rows=min(partitions[0].rows, 1000)).read(), name=name)
         modes, value, weight = choose_columns(head, request)
         survey = fold(_Survey.plus, partial(_Survey.of, modes, value, weight, request.missing), partitions)
         check_observed(head, value, survey.observed)
         empty = replace(head, frame=head.frame.clear())
         outline = EncodedTable.outline(empty, request, modes, value, _distinct(survey.labels))
-        table, schema = PartitionedTable(outline, weight, request.missing), outline.schema
-        seen = schema.recoding([column.labels for column in _distinct(survey.seen)], head.dialect)
-        recoding = schema.restricted(seen.codes)
-        data = dataset_of(partial(table._observations, recoding), partitions, recoding.schema.shape)
-        wanted, total = None, survey.blank + len(outline.listed)
-        if total:
-            step = -(-total // MAX_WANTED_SAMPLE)
-            blank = table._coords(Table(survey.sample[: -(-survey.blank // step)], name, head.dialect))
-            wanted = recoding(np.concatenate([blank, outline.listed[::step]])[:MAX_WANTED_SAMPLE].T)
-        return table, Problem(recoding.schema, data, str(value), wanted, total), recoding
+        return PartitionedTable(outline, partitions, survey, _Reader(outline, weight, request.missing))
 
-    def filled(
-        self, filler: Filler, partitions: Sequence[Partition], as_typed: bool
-    ) -> Iterator[pl.DataFrame]:
+    def __len__(self) -> int:
+        """The number of blank rows and listed cells."""
+        return self.survey.blank + len(self.table.listed)
+
+    def problem(self) -> tuple[Problem, Recoding]:
+        """As `WantedCells.problem`. The observations stay on the workers."""
+        table, seen = self.table, [column.labels for column in _distinct(self.survey.seen)]
+        recoding = table.schema.restricted(table.schema.recoding(seen, table.source.dialect).codes)
+        data = dataset_of(partial(self.reader.observations, recoding), self.partitions, recoding.schema.shape)
+        places = even_sample(len(self)) - self.survey.blank
+        blank = self.reader.coords(replace(table.source, frame=self.survey.sample[: (places < 0).sum()]))
+        cells = np.concatenate([blank, table.listed[places[places >= 0]]])
+        wanted = recoding(cells.T) if len(self) else None
+        return Problem(recoding.schema, data, str(table.value), wanted, len(self)), recoding
+
+    def filled(self, filler: Filler, *, as_typed: bool) -> Iterator[pl.DataFrame]:
         """The filled table as frames with one schema: its own rows, and then the listed cells."""
-        listed = self.outline.listed
-        for frame, estimated in _in_turn(partial(self._filled, as_typed), filler, partitions):
+        listed = self.table.listed
+        for frame, estimated in _in_turn(partial(self.reader.filled, as_typed), filler, self.partitions):
             if len(listed):
                 listed = listed[~occur_among(listed, estimated)]
             yield frame
-        yield from islice(_chunks(replace(self.outline, listed=listed), filler, as_typed), 1, None)
+        yield from islice(_chunks(replace(self.table, listed=listed), filler, as_typed), 1, None)
 
-    def _coords(self, table: Table) -> Ints:
+
+@dataclass(frozen=True)
+class _Reader:
+    """What a worker needs to encode any partition as rows of the `outline`."""
+
+    outline: EncodedTable
+    weight: str | None
+    missing: Any
+
+    def coords(self, table: Table) -> Ints:
         if not len(table.frame):
             return self.outline.coords
         return self.outline.schema.encode(_columns(table, self.outline.modes), table.dialect).coords
@@ -134,13 +147,13 @@ class PartitionedTable:
         table = partition.read()
         values = read_values(table, self.outline.value, self.missing)
         weights = read_weights(table, self.weight, values)
-        return replace(self.outline, source=table, coords=self._coords(table), values=values, weights=weights)
+        return replace(self.outline, source=table, coords=self.coords(table), values=values, weights=weights)
 
-    def _observations(self, recoding: Recoding, partition: Partition) -> Observations:
+    def observations(self, recoding: Recoding, partition: Partition) -> Observations:
         rows = self._encoded(partition).observations
         return replace(rows, coords=recoding(rows.coords.T).coords, shape=recoding.schema.shape)
 
-    def _filled(self, as_typed: bool, filler: Filler, partition: Partition) -> Output:
+    def filled(self, as_typed: bool, filler: Filler, partition: Partition) -> Output:
         table = self._encoded(partition)
         return next(_chunks(table, filler, as_typed)), table.coords[~table.observed]
 

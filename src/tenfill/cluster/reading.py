@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 from dask.delayed import delayed
 
-from tenfill.arrays import Floats
 from tenfill.cluster.bundles import Bundles
 from tenfill.cluster.dataset import ClusterDataset, ClusterParts
 from tenfill.cluster.payloads import Payload
@@ -18,10 +17,8 @@ from tenfill.cluster.workers import active_client, quietly_large, share
 from tenfill.data.dataset import parts_of
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError
-from tenfill.table.columns import Column, union
+from tenfill.table.columns import Column, Rows, union
 from tenfill.table.schema import Schema
-
-Rows = tuple[list[Column], Floats, Floats | None]  # Label columns, values and weights.
 
 
 def read_frames(

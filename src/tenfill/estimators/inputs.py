@@ -7,9 +7,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from tenfill.arrays import Floats
 from tenfill.errors import InputError, TenfillWarning
-from tenfill.table.columns import Column, read_columns, read_numbers
+from tenfill.table.columns import Column, Rows, read_columns, read_numbers
 from tenfill.table.problem import Problem
 from tenfill.table.schema import MIN_MODES, Cells, Schema
 
@@ -29,12 +28,10 @@ def read_problem(
         from tenfill.cluster.reading import read_frames
 
         return Problem(*read_frames(_read_partition, X, y, sample_weight, ordered, symmetric), name)
-    return Problem.of(*read_targets(read_columns(X), y, sample_weight), ordered, symmetric, name)
+    return Problem.of(read_targets(read_columns(X), y, sample_weight), ordered, symmetric, name)
 
 
-def read_targets(
-    columns: list[Column], y: Any, sample_weight: Any
-) -> tuple[list[Column], Floats, Floats | None]:
+def read_targets(columns: list[Column], y: Any, sample_weight: Any) -> Rows:
     """The values and weights of the rows of `columns`. Rows of weight zero are dropped from all three."""
     if columns and not len(columns[0].codes):
         raise InputError("There are no observations: X has no rows.")
@@ -44,13 +41,11 @@ def read_targets(
     return columns, values, weights
 
 
-def _read_partition(X: Any, y: Any, sample_weight: Any) -> tuple[list[Column], Floats, Floats | None]:
+def _read_partition(X: Any, y: Any, sample_weight: Any) -> Rows:
     return _weighed_rows(read_columns(X), y, sample_weight)
 
 
-def _weighed_rows(
-    columns: list[Column], y: Any, sample_weight: Any
-) -> tuple[list[Column], Floats, Floats | None]:
+def _weighed_rows(columns: list[Column], y: Any, sample_weight: Any) -> Rows:
     rows = len(columns[0].codes) if columns else len(np.atleast_1d(y))
     if not columns:
         raise InputError(

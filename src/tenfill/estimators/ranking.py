@@ -9,7 +9,8 @@ from scipy.sparse import csr_array
 from tenfill.arrays import Array, Floats, Ints
 from tenfill.data.keys import fibre_keys
 from tenfill.runtime.threads import chunks, parallel_map
-from tenfill.table.schema import Cells, Mode, Schema
+from tenfill.table.mode import Mode
+from tenfill.table.schema import Cells, Schema
 
 _BATCH_CELLS = 1 << 19
 _ELSEWHERE = np.iinfo(np.int32).min

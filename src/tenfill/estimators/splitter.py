@@ -54,7 +54,7 @@ class HoldoutSplit:
         columns = read_columns(X)
         in_order = self.ordered is None and self.by in ("runs", "latest")
         zeros = np.zeros(len(columns[0].codes) if columns else 0)
-        problem = Problem.of(columns, zeros, None, self.mode if in_order else self.ordered, self.symmetric)
+        problem = Problem.of((columns, zeros, None), self.mode if in_order else self.ordered, self.symmetric)
         holdout = choose_holdout(problem, seed_of(self.random_state), (self.by, self.mode), share)
         draws = replace(holdout, scattered=0.0).unit_draws(problem.data.collect().coords)
         # Cutting at quantiles leaves no fold empty, even where the units are few.

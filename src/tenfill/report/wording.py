@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tenfill.runtime.text import printable
-from tenfill.table.schema import Mode
+from tenfill.table.mode import Mode
 
 
 def label_text(label: Any) -> str:

@@ -29,6 +29,9 @@ class Column:
     order: Array | None = None
 
 
+Rows = tuple[list[Column], Floats, Floats | None]  # Label columns, values and weights.
+
+
 def read_columns(table: Any) -> list[Column]:
     """The label columns of a data frame, a 2-D array or a list of rows."""
     frame = nw.from_native(table, eager_only=True, pass_through=True)
@@ -219,13 +222,14 @@ def _frame_column(name: str | int, series: nw.Series[Any]) -> Column:
         codes, distinct = series.to_native().factorize()
         return _column(name, np.asarray(distinct), codes, order)
     if series.dtype in (nw.String, nw.Categorical, nw.Enum):
-        return _column(name, *_factorize_text(series.to_polars()), order)
+        return Column(name, *_factorize_text(series.to_polars()), order)
     return _column(name, *_factorize(series.to_numpy()), order)
 
 
 def _factorize_text(series: pl.Series) -> tuple[Array, Ints]:
+    """The distinct text, sorted, and each row's place in it."""
     distinct = series.unique().cast(pl.String).sort()
-    return distinct.to_numpy(), series.cast(pl.Enum(distinct)).to_physical().to_numpy()
+    return distinct.to_numpy(), series.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).to_numpy()
 
 
 def _factorize(values: Array) -> tuple[Array, Ints]:

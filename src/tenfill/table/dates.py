@@ -6,7 +6,7 @@ from tenfill.errors import InputError
 from tenfill.table.source import Dialect, quoted
 
 _WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* +"
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|ust|tember|ober|ember|e|y|t)?"
 _CLOCK = (
     r"[t ,]+(?P<hour>[01]?\d|2[0-4]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
     r" ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?$"
@@ -61,7 +61,8 @@ def read_dates(text: pl.Series, order: str | None, *, expected: bool = False) ->
     lowered = _lowered(text)
     days = _days(lowered)
     distinct = days.unique(maintain_order=True)
-    orders = [order] if order else ["dmy", "mdy"]
+    is_open = not order and distinct.str.contains(_any_of(_FORMS_BY_ORDER["dmy"])).any()
+    orders = ["dmy", "mdy"] if is_open else [order or "dmy"]
     readings = {order: _read_forms(distinct, _forms(order, expected)) for order in orders}
     orders.sort(key=lambda order: readings[order].null_count())
     best, other = readings[orders[0]], readings[orders[-1]]
@@ -114,6 +115,8 @@ def _read_forms(days: pl.Series, forms: list[tuple[str, str]]) -> pl.Series:
         if matches.any():
             fields = days.set(~matches, None).str.replace_all("[-/., ]+", "-")
             dates = dates.fill_null(fields.str.to_date(layout, strict=False))
+        if not dates.has_nulls():
+            break
     return dates
 
 

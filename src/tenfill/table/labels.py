@@ -17,6 +17,7 @@ from tenfill.table.dates import column_dates, read_dates, stray_among_dates
 from tenfill.table.numbers import parse_numbers
 from tenfill.table.source import Dialect, quoted
 
+_NANOSECONDS = r":\d\d\.\d{6}0*[1-9]"  # Keys would round them away.
 _WHOLE = r"^(?:0|-?[1-9][0-9]*)$"
 
 
@@ -50,7 +51,8 @@ def interpret(text: pl.Series, dialect: Dialect | None, *, ordered: bool) -> tup
     """
     if dialect is None:
         with suppress(InputError):
-            return _interpret(text, Dialect(), ordered)
+            if not text.str.contains(_NANOSECONDS).any():
+                return _interpret(text, Dialect(), ordered)
         return text, None
     keys, notation = _interpret(text, dialect, ordered)
     if keys.dtype == pl.String and dialect.dates != "text" and (stray := stray_among_dates(text)):

@@ -90,11 +90,12 @@ class Mode:
 
     def _sorted(self, keys: pl.Series, *, ordered: bool) -> "Mode":
         """The first label of each key, by key. Whole numbers sort as numbers, even in text."""
-        codes = keys.arg_unique().to_numpy()
-        if ordered and keys.dtype == pl.String:
-            places = evident_positions(keys.to_numpy())
-            codes = codes if places is None else np.unique(places, return_index=True)[1]
-        return self.take(codes[narrowed(keys).gather(codes).arg_sort().to_numpy()])
+        places = evident_positions(keys.to_numpy()) if ordered and keys.dtype == pl.String else None
+        keys = narrowed(keys)
+        if places is None and (keys[:-1] < keys[1:]).all():
+            return self
+        codes = (keys if places is None else pl.Series(places)).arg_unique()
+        return self.take(codes.gather(keys.gather(codes).arg_sort()).to_numpy())
 
     @cached_property
     def _keys(self) -> pl.Series:
@@ -104,6 +105,11 @@ class Mode:
     def typed(self) -> pl.Series:
         """The labels as the dates, numbers or plain text that they stand for."""
         return narrowed(self._keys)
+
+    @property
+    def is_temporal(self) -> bool:
+        """Whether the labels are moments or spans of time."""
+        return self.is_dated or self.labels.dtype.kind == "m"
 
     @property
     def is_dated(self) -> bool:
@@ -212,6 +218,8 @@ def _find(keys: pl.Series, known: pl.Series) -> Ints:
     if keys.dtype != known.dtype:
         both = pl.concat([keys.to_frame("key"), known.to_frame("key")], how="vertical_relaxed").to_series()
         keys, known = both[: len(keys)], both[len(keys) :]
+        if both.dtype.is_float():  # Which cannot tell large integers apart.
+            keys = keys.set((keys.abs() >= 2**53).fill_null(False), None)
     asked = known.is_in(keys.implode()).fill_null(False).arg_true()
     places = asked.filter(known.gather(asked).is_unique())
     return keys.replace_strict(known.gather(places), places, default=-1, return_dtype=pl.Int32).to_numpy()

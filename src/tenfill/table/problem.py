@@ -1,16 +1,15 @@
 """What a fit starts from, whoever asks for it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tenfill.arrays import Bools, Floats, Ints
+from tenfill.arrays import Bools, Ints
 from tenfill.data.dataset import Dataset, LocalDataset
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError
-from tenfill.table.columns import Column
+from tenfill.table.columns import Rows
 from tenfill.table.schema import Cells, Recoding, Schema
 
 MAX_WANTED_SAMPLE = 10_000
@@ -36,15 +35,9 @@ class Problem:
                 raise InputError(f"The order given for {mode.name!r} lacks {mode.labels[stray][0]!r}.")
 
     @staticmethod
-    def of(
-        columns: Sequence[Column],
-        values: Floats,
-        weights: Floats | None,
-        ordered: Any,
-        symmetric: Any,
-        value_name: str = "value",
-    ) -> "Problem":
+    def of(given: Rows, ordered: Any, symmetric: Any, value_name: str = "value") -> "Problem":
         """The problem of these rows, under an estimator's `ordered` and `symmetric` parameters."""
+        columns, values, weights = given
         schema = Schema.of(columns, ordered, symmetric)
         rows = Observations(schema.encode(columns).coords, values, schema.shape, weights)
         return Problem(schema, LocalDataset(rows), value_name)

@@ -12,7 +12,7 @@ from tenfill.arrays import Array, Floats, Ints
 from tenfill.data.symmetry import Symmetry
 from tenfill.errors import InputError, LimitError
 from tenfill.table.columns import Column, as_objects, listed_labels, union
-from tenfill.table.mode import Mode as Mode
+from tenfill.table.mode import Mode
 from tenfill.table.source import Dialect, by_mode
 
 MIN_MODES, MAX_MODES = 2, 8
@@ -90,8 +90,7 @@ class Schema:
             measures = asked is not None and (order is None or dialect is not None)
             labels = union([columns[other].labels for other in orbit]) if orbit[1:] else column.labels
             mode = Mode.of(column.name, labels, dialect, ordered=measures or bool({*orbit} & {*series}))
-            is_timed = mode.is_dated or labels.dtype.kind == "m"
-            is_ordered = asked is not None or (is_timed and ordered is not False)
+            is_ordered = asked is not None or (mode.is_temporal and ordered is not False)
             modes.append(mode.with_order(order) if is_ordered else mode)
         return Schema(tuple(modes), symmetry)
 

@@ -172,7 +172,7 @@ def _new_cells(table: EncodedTable) -> Ints:
 def _warn_of_gaps(table: EncodedTable, within: list[int]) -> None:
     """A day with no rows at all is not in the grid, which is easy to overlook."""
     for index, mode in enumerate(table.schema.modes):
-        if (mode.is_dated or mode.labels.dtype.kind == "m") and index not in within:
+        if mode.is_temporal and index not in within:
             keys = mode.typed.gather(table.in_grid[index])
             try:
                 gaps = len(regular_labels(keys, keys)) - len(keys)

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from tenfill.arrays import Array, Ints
 from tenfill.report.wording import label_text, mode_name, shortened
-from tenfill.table.schema import Mode
+from tenfill.table.mode import Mode
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 BLUE, ORANGE, GREEN, PURPLE = PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")
