@@ -186,7 +186,9 @@ def test_a_saved_model_predicts_what_complete_fills():
 
 
 def test_fit_and_complete_report_the_same_error_for_blank_labels():
-    slots = pl.concat([TABLE.with_columns(str(copy + 1) + pl.col("slot")) for copy in range(3)]).drop_nulls()
+    slots = pl.concat(
+        [TABLE.with_columns(slot=str(copy + 1) + pl.col("slot")) for copy in range(3)]
+    ).drop_nulls()
     slots.with_columns(pl.when(pl.col("slot") != "12").then("riders")).write_csv("new.csv")
     fitted = run("fit", "new.csv", "-o", "m.tenfill", *QUICK).stderr.splitlines()[1]
     assert "whole labels of 'slot'" in fitted
