@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from tenfill.errors import TenfillWarning as TenfillWarning
     from tenfill.estimators.completer import Completer as Completer
     from tenfill.estimators.cp import CPCompleter as CPCompleter
-    from tenfill.estimators.loading import load as load
     from tenfill.estimators.neighbor import NeighborCompleter as NeighborCompleter
     from tenfill.estimators.sos import SoSCompleter as SoSCompleter
     from tenfill.estimators.sos import SoSRegressor as SoSRegressor
     from tenfill.estimators.splitter import HoldoutSplit as HoldoutSplit
+    from tenfill.storage.models import load as load
 
 # Names load on first use, so that `tenfill --help` imports no numerical library.
 _HOMES = {
@@ -32,7 +32,7 @@ _HOMES = {
     "SoSRegressor": "estimators.sos",
     "TenfillWarning": "errors",
     "complete": "completion",
-    "load": "estimators.loading",
+    "load": "storage.models",
 }
 _MODULES = ("datasets", "report", "sos", "xor")
 __all__ = [*_HOMES, *_MODULES]

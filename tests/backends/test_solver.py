@@ -1,28 +1,38 @@
-"""The row solver against its plain NumPy twin."""
+"""Each back end of the row solver against the normal equations, written out."""
 
 import os
+import pickle
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy.optimize import nnls
 
 from tenfill.backends.factors import Factors
+from tenfill.backends.interface import Gaussian, Step, Weighting
 from tenfill.backends.layout import Layout
-from tenfill.backends.solver import solve_rows
+from tenfill.backends.reference import ReferenceSolver
+from tenfill.backends.solver import label_errors, solve_rows
+from tenfill.backends.vector.solver import VectorSolver
 from tenfill.data.dataset import LocalDataset
 from tenfill.data.observations import Observations
+from tenfill.model.likelihoods.student import Student
 from tenfill.runtime.threads import using_threads
 
 
-def problem(shape, rank, rows, dtype, seed=0, weighted=False):
-    rng = np.random.default_rng(seed)
-    coords = np.column_stack([(size * rng.random(rows) ** 2).astype(np.int32) for size in shape])
-    weights = rng.uniform(0.5, 2, rows) if weighted else None
-    observed = Observations(coords, rng.standard_normal(rows), shape, weights)
-    factors = Factors.of([rng.standard_normal((size, rank)) * 0.8 for size in shape], dtype)
-    return observed, Layout.of(LocalDataset(observed), dtype), factors
+@pytest.fixture(params=[VectorSolver, ReferenceSolver])
+def problem(request):
+    def make(shape, rank, rows, dtype, seed=0, weighted=False):
+        rng = np.random.default_rng(seed)
+        coords = np.column_stack([(size * rng.random(rows) ** 2).astype(np.int32) for size in shape])
+        weights = rng.uniform(0.5, 2, rows) if weighted else None
+        observed = Observations(coords, rng.standard_normal(rows), shape, weights)
+        factors = Factors.of([rng.standard_normal((size, rank)) * 0.8 for size in shape], dtype)
+        return observed, replace(Layout.of(LocalDataset(observed), dtype), backend=request.param), factors
+
+    return make
 
 
 def design(observed, factors, mode, label):
@@ -31,7 +41,12 @@ def design(observed, factors, mode, label):
     return rows, np.prod(others, axis=0)
 
 
-def twin(observed, factors, mode, precisions, means, gain=1.0, scales=None, tails=0.0):
+def median_over_mean(tails):
+    """Of Student's gamma multiplier, after Wilson and Hilferty."""
+    return (1 - 2 * tails / (9 + 9 * tails)) ** 3
+
+
+def twin(observed, factors, mode, precisions, means, gain=1.0, scales=None, tails=0.0, share=1.0):
     solved, squared = [], []
     for label, current in enumerate(factors[mode]):
         rows, products = design(observed, factors, mode, label)
@@ -39,7 +54,7 @@ def twin(observed, factors, mode, precisions, means, gain=1.0, scales=None, tail
         if scales is not None:
             mass = mass * scales[rows.coords + factors.offsets[:-1]].prod(axis=1)
         errors = rows.values - products @ current
-        mass = mass * (1 + tails) / (1 + tails * mass * errors**2)
+        mass = share * mass * median_over_mean(tails) * (1 + tails) / (1 + tails * mass * errors**2)
         gram = products.T @ (mass[:, None] * products) + precisions[label]
         solved.append(
             np.linalg.solve(gram, products.T @ (mass * rows.values) + precisions[label] @ means[label])
@@ -59,7 +74,7 @@ def twin(observed, factors, mode, precisions, means, gain=1.0, scales=None, tail
         ((90, 8, 8), 40, 99),
     ],
 )
-def test_ridge_rows_match_the_twin(shape, rank, rows, dtype, tolerance):
+def test_ridge_rows_match_the_twin(problem, shape, rank, rows, dtype, tolerance):
     observed, layout, factors = problem(shape, rank, rows, dtype)
     for mode, size in enumerate(shape):
         expected, _ = twin(observed, factors, mode, [0.5 * np.eye(rank)] * size, np.zeros((size, rank)))
@@ -70,7 +85,7 @@ def test_ridge_rows_match_the_twin(shape, rank, rows, dtype, tolerance):
 
 
 @pytest.mark.parametrize(("shape", "rows"), [((37, 9, 12), 3000), ((2, 30, 30), 80_000)])
-def test_weights_tails_and_priors_match_the_twin(shape, rows):
+def test_weights_tails_and_priors_match_the_twin(problem, shape, rows):
     rank, rng = 11, np.random.default_rng(1)
     observed, layout, factors = problem(shape, rank, rows, np.float64, weighted=True)
     root = rng.standard_normal((rank, rank))
@@ -78,67 +93,61 @@ def test_weights_tails_and_priors_match_the_twin(shape, rows):
     means, scales = rng.standard_normal((shape[0], rank)), rng.uniform(0.5, 2, sum(shape))
     active = np.arange(shape[0]) % 3 != 1
     precisions = [np.diag(ridge) + amount * coupled for amount in strength]
-    expected, squared = twin(observed, factors, 0, precisions, means, 1.5, scales, 0.2)
+    expected, squared = twin(observed, factors, 0, precisions, means, 1.5, scales, 0.2, 0.5)
     expected = np.where(active[:, None], expected, factors[0])
-    found = solve_rows(
-        layout,
-        factors,
-        0,
-        ridge,
-        coupled=coupled,
-        strength=strength,
-        means=means,
-        gain=1.5,
-        scales=scales,
-        tails=0.2,
-        active=active,
+    prior, weighting = (
+        Gaussian(np.diag(ridge), coupled, strength, means),
+        Weighting(Student(0.2), 1.5, scales, 0.5),
     )
+    drawn = label_errors(layout, factors, 0, weighting, 1).sum()
+    assert drawn * median_over_mean(0.2) == pytest.approx(squared.sum(), rel=0.03)
+    found = solve_rows(layout, factors, 0, prior, weighting, Step(active=active))
     np.testing.assert_allclose(factors[0], expected, atol=1e-10)
     np.testing.assert_allclose(found, squared * active)
 
 
-@pytest.mark.parametrize("reach", [1.0, 1.6])
-def test_draws_follow_the_posterior(reach):
+@pytest.mark.parametrize("relaxation", [1.0, 1.6])
+def test_draws_follow_the_posterior(problem, relaxation):
     observed, layout, factors = problem((2, 6, 6), 3, 12, np.float64)
     rows, products = design(observed, factors, 0, 0)
     covariance = np.linalg.inv(products.T @ products + np.eye(3))
     draws = []
     for seed in np.random.default_rng(0).integers(2**62, size=6000):
-        solve_rows(layout, factors, 0, 1.0, reach=reach, seed=seed)
+        solve_rows(layout, factors, 0, 1.0, step=Step(seed, relaxation))
         draws.append(factors[0][0].copy())
     np.testing.assert_allclose(np.mean(draws, axis=0), covariance @ products.T @ rows.values, atol=0.04)
     np.testing.assert_allclose(np.cov(draws, rowvar=False), covariance, atol=0.05)
 
 
-def test_nonnegative_rows_reach_the_constrained_optimum():
+def test_nonnegative_rows_reach_the_constrained_optimum(problem):
     observed, layout, factors = problem((5, 20, 20), 4, 800, np.float64)
     factors[0][:] = 0
-    solve_rows(layout, factors, 0, 0.0, nonneg=True)
+    solve_rows(layout, factors, 0, 0.0, step=Step(nonneg=True))
     for label in range(5):
         rows, products = design(observed, factors, 0, label)
         np.testing.assert_allclose(factors[0][label], nnls(products, rows.values)[0], atol=1e-6)
 
 
-def test_rows_with_too_few_observations_and_no_ridge_still_fit_them():
+def test_rows_with_too_few_observations_and_no_ridge_still_fit_them(problem):
     observed, layout, factors = problem((60, 30, 30), 8, 100, np.float64)
     solve_rows(layout, factors, 0, 0.0)
     assert np.isfinite(factors.table).all()
     assert np.median(np.abs(factors.values(observed.coords) - observed.values)) < 1e-8
 
 
-def test_threads_do_not_change_a_draw():
+def test_threads_do_not_change_a_draw(problem):
     _, layout, factors = problem((300, 40, 2), 9, 120_000, np.float32)
     results = []
     for threads in (1, 3):
         trial = factors.copy()
         with using_threads(threads):
             for mode in range(3):
-                solve_rows(layout, trial, mode, 1.0, seed=5 + mode)
+                solve_rows(layout, trial, mode, 1.0, step=Step(5 + mode))
         results.append(trial.table)
     np.testing.assert_array_equal(*results)
 
 
-def test_values_match_einsum_and_refuse_cells_outside():
+def test_values_match_einsum_and_refuse_cells_outside(problem):
     observed, _, factors = problem((7, 8, 9), 19, 500, np.float64)
     dense = np.einsum("ir,jr,kr->ijk", *factors.matrices)
     np.testing.assert_allclose(factors.values(observed.coords), dense[tuple(observed.coords.T)])
@@ -147,9 +156,15 @@ def test_values_match_einsum_and_refuse_cells_outside():
             factors.values(np.array([cell]))
 
 
+def test_a_pickle_of_factors_holds_no_padding():
+    factors = Factors.of([np.arange(1000.0)[:, None]] * 2)
+    assert len(pickle.dumps(factors)) < 1.1 * factors.stacked.nbytes
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(factors)).table, factors.table)
+
+
 def test_the_narrowest_vectors_give_the_same_rows():
     """A generic processor has 16-byte vectors, as NEON does."""
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "priors_match_the_twin"]
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "priors_match_the_twin and Vector"]
     run = subprocess.run(
         command, env=os.environ | {"NUMBA_CPU_NAME": "generic"}, capture_output=True, text=True
     )

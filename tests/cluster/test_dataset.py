@@ -130,7 +130,7 @@ def test_a_workers_error_arrives_as_it_was_raised(client, kind):
 
 
 def test_a_worker_of_another_build_refuses(client, monkeypatch):
-    monkeypatch.setattr(bundles, "BUILD", "tenfill 0 with 1-bit vectors")
+    monkeypatch.setattr(bundles, "RELEASE", "0")
     with pytest.raises(InputError, match="1-bit vectors, but a worker runs"):
         both(100)
 

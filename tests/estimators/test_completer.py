@@ -1,14 +1,15 @@
 """Completer: accuracy, robustness and honesty."""
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 from synthetic import low_rank, planted, with_holes
 
-import tenfill.bayes.posterior
 from tenfill import Completer, TenfillWarning
+from tenfill.inference.gibbs import Chain
 
 PROBLEM = planted((30, 25, 20), 3, 6000)
 
@@ -185,8 +186,8 @@ def test_pure_noise_is_reported_as_such():
 
 
 def test_a_spent_time_budget_stops_the_sweeps_and_says_so(monkeypatch):
-    sweeps, sweep = [], tenfill.bayes.posterior.Chain.sweep
-    monkeypatch.setattr(tenfill.bayes.posterior.Chain, "sweep", lambda *args: sweeps.append(sweep(*args)))
+    sweeps, sweep = [], Chain.sweep
+    monkeypatch.setattr(Chain, "sweep", lambda *args: sweeps.append(sweep(*args)))
     model = Completer(time_budget=1e-9).fit(PROBLEM.X, PROBLEM.y)
     assert len(sweeps) <= 8
     assert not model.report_.converged
@@ -225,3 +226,12 @@ def test_update_refuses_what_a_model_of_constants_cannot_learn():
     model = Completer().fit(PROBLEM.X[:200], np.ones(200))
     with pytest.raises(ValueError, match="Refit"):
         model.update([[99, 0, 0]], [5.0])
+
+
+def test_updates_from_several_threads_lose_no_row():
+    model = Completer().fit(PROBLEM.X[:1500], PROBLEM.y[:1500])
+    before = model.model_.mass.sum()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda label: model.update([[label, 0, 0]], [1.0]), range(100, 124)))
+    assert set(range(100, 124)) <= set(model.labels_[0])
+    assert model.model_.mass.sum() == before + 3 * 24

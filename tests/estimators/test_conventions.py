@@ -10,7 +10,6 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import tenfill
-from tenfill.estimators.loading import ESTIMATORS
 
 
 class Fitting:
@@ -103,7 +102,7 @@ def planted(name):
     return X, pd.Series(tensor[tuple(cells.T)] + rng.normal(0, 0.05, len(cells)))
 
 
-@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("name", KINDS.values())
 def test_model_selection_and_pickling(name):
     settings, parameter, (poor, good) = SEARCHES[name]
     estimator, (X, y) = getattr(tenfill, name)(**settings), planted(name)

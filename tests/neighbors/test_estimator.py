@@ -20,6 +20,7 @@ from tenfill.data.observations import Observations
 from tenfill.neighbors.search import descend
 from tenfill.neighbors.tree_route import MAX_TREE_LABELS
 from tenfill.runtime.threads import chunks
+from tenfill.table.problem import Problem
 
 routes = pytest.mark.parametrize("walks", ["all", "tree"])
 
@@ -227,7 +228,7 @@ def test_a_saved_or_pickled_model_is_whole(fitted, table, tmp_path):
 def test_observations_outside_the_shape_never_reach_a_file(fitted, tmp_path):
     broken = pickle.loads(pickle.dumps(fitted))
     broken.observations_ = replace(fitted.observations_, coords=fitted.observations_.coords + 50)
-    with pytest.raises(InputError, match="outside the shape"):
+    with pytest.raises(InputError, match="outside the model's shape"):
         broken.save(tmp_path / "model.tenfill")
 
 
@@ -279,9 +280,8 @@ def test_it_fits_parts_that_lie_elsewhere(tmp_path):
     X, y, truth, _ = smooth((50, 50, 50), 8000, tied=(0, 1))
     local = NeighborCompleter(symmetric=(0, 1)).fit(X, y)
     parts = [local.observations_.take(rows) for rows in [slice(0, 0), *chunks(len(y), 3000)]]
-    remote = clone(local)
-    remote.schema_ = local.schema_
-    remote._fit(Scattered(parts), 0)
+    problem = Problem(local.schema_, Scattered(parts))
+    remote = clone(local).fit_problem(problem)
     assert remote.observations_ is None
     assert np.mean((remote.predict(X) - truth) ** 2) < 1.5 * np.mean((local.predict(X) - truth) ** 2)
     explanation = remote.explain(X[0])
@@ -289,7 +289,7 @@ def test_it_fits_parts_that_lie_elsewhere(tmp_path):
     with pytest.raises(InputError, match="on a cluster"):
         remote.save(tmp_path / "model.tenfill")
     with pytest.raises(InputError, match="one process"):
-        remote.set_params(walks="tree")._fit(Scattered(parts), 0)
+        remote.set_params(walks="tree").fit_problem(problem)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Save each example in the current format, beside its answers.
 
-Run it from tests/ as `python -m storage.make_fixtures`. It writes only the files that are absent:
-those of a released version stand for files that users hold, and are never made again.
+Run it from tests/ as `python -m storage.make_fixtures` when a format is released. It writes only absent
+files: those of a released version stand for files that users hold, and are never made again.
 """
 
 import json
@@ -17,5 +17,5 @@ if __name__ == "__main__":
     for name, example in EXAMPLES.items():
         if not (path := folder / f"{name}.tenfill").exists():
             model = example.fitted()
-            model.save(path)
+            model.save(path, observations=True)
             path.with_suffix(".json").write_text(json.dumps(example.answers(model).tolist()) + "\n")

@@ -1,6 +1,7 @@
 """Change a saved file and keep its checksums right, so that the later checks are reached."""
 
 import json
+import re
 import zipfile
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 def contents(path):
     with np.load(path) as archive:
         header = json.loads(archive["header.json"])
-        return header, [archive[str(position)] for position in range(header["arrays"])]
+        return header, {name: archive[name] for name in archive.files if name != "header.json"}
 
 
 def rewrite(path, change, compression=zipfile.ZIP_STORED):
@@ -18,17 +19,11 @@ def rewrite(path, change, compression=zipfile.ZIP_STORED):
     change(header, arrays)
     with zipfile.ZipFile(path, "w", compression) as archive:
         archive.writestr("header.json", json.dumps(header))
-        for position, array in enumerate(arrays):
-            with archive.open(f"{position}.npy", "w") as member:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w") as member:
                 np.save(member, array)
 
 
-def array_fields(tree, name=""):
-    """The position of one array for each field that holds any, by the field's name."""
-    if isinstance(tree, dict) and "array" in tree:
-        return {name: tree["array"]}
-    if isinstance(tree, dict):
-        branches = [(branch, f"{name}.{key}") for key, branch in tree.items()]
-    else:
-        branches = [(branch, name) for branch in tree] if isinstance(tree, list) else []
-    return {field: position for branch in branches for field, position in array_fields(*branch).items()}
+def first_of_each(names):
+    """The arrays, without the blocks that repeat the first."""
+    return [name for name in names if not re.search(r"blocks/[1-9]", name)]

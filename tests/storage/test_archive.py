@@ -1,13 +1,10 @@
 import datetime as dt
-import enum
 import io
 import json
 import pickle
 import zipfile
 import zoneinfo
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -17,56 +14,31 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from storage.tampering import rewrite
 
-from tenfill.arrays import Floats, Ints
 from tenfill.errors import InputError
-from tenfill.storage.archive import read_state, write_state
-
-
-class Stop(enum.Enum):
-    CONVERGED = 1
-    TIME = 2
-
-
-@dataclass(frozen=True)
-class Part:
-    rows: Ints
-
-
-@dataclass(frozen=True)
-class NamedPart(Part):
-    name: str
-
-
-@dataclass(frozen=True)
-class State:
-    factors: tuple[Floats, ...]
-    part: Part | None
-    errors: dict[str, float]
-    status: Literal["optimal", "bounded"]
-    stop: Stop
-    span: tuple[int, int]
-    rank: int = field(init=False)
-
-    def __post_init__(self):
-        if self.part is not None and self.part.rows.max() >= len(self.factors[0]):
-            raise ValueError("a row lies outside the factor")
-        object.__setattr__(self, "rank", self.factors[0].shape[1])
-
-
-@dataclass(frozen=True)
-class Box:
-    content: Any
+from tenfill.storage.archive import reading_archive, write_archive
+from tenfill.storage.values import Section
 
 
 def example():
     factor = np.arange(6, dtype=np.float32).reshape(3, 2)
-    part = NamedPart(np.array([0, 2]), "first")
-    return State((factor, factor), part, {"mean": np.float32(0.1)}, "optimal", Stop.TIME, (1, 2))
+    return Section(
+        factors=[factor, 2 * factor], part=Section(rows=np.array([0, 2]), name="first"), span=(1, 2)
+    )
+
+
+def read(path):
+    with reading_archive(path) as (_, model):
+        return model
+
+
+def round_trip(value, path):
+    write_archive(Section(content=value), path)
+    return read(path)["content"]
 
 
 @pytest.fixture
 def saved(tmp_path):
-    write_state(example(), tmp_path / "state")
+    write_archive(example(), tmp_path / "state")
     return tmp_path / "state"
 
 
@@ -118,9 +90,7 @@ values = st.recursive(
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(values)
 def test_any_plain_value_comes_back_the_same(tmp_path_factory, value):
-    path = tmp_path_factory.getbasetemp() / "box"
-    write_state(Box(value), path)
-    assert_same(read_state(path, Box).content, value)
+    assert_same(round_trip(value, tmp_path_factory.getbasetemp() / "box"), value)
 
 
 @pytest.mark.parametrize(
@@ -146,29 +116,29 @@ def test_any_plain_value_comes_back_the_same(tmp_path_factory, value):
     ids=ascii,
 )
 def test_settings_and_unusual_labels_come_back_the_same(tmp_path, value):
-    write_state(Box(value), tmp_path / "box")
-    assert_same(read_state(tmp_path / "box", Box).content, value)
+    assert_same(round_trip(value, tmp_path / "box"), value)
 
 
-def test_dataclasses_come_back_as_their_own_classes(saved):
-    state = read_state(saved, State)
-    assert repr(state) == repr(example())
-    assert state.factors[0] is state.factors[1]
-    assert state.factors[0].flags.writeable
+def test_sections_come_back_and_check_their_arrays(saved):
+    model = read(saved)
+    assert_same(model, example())
+    assert model["part"].array("rows", np.int32, None).dtype == np.int32
+    for dtype, shape in [(float, [2]), (int, [3]), (int, [2, None])]:
+        with pytest.raises(ValueError, match="rows has the wrong shape or type"):
+            model["part"].array("rows", dtype, *shape)
 
 
-def test_the_file_opens_in_numpy_and_names_no_module(saved):
+def test_the_file_opens_in_numpy_with_named_arrays(saved):
     with np.load(saved, allow_pickle=False) as archive:
-        np.testing.assert_array_equal(archive["0"], example().factors[0])
-        assert json.loads(archive["header.json"])["version"] == 1
-    assert b"test_archive" not in saved.read_bytes()
+        np.testing.assert_array_equal(archive["model/part/rows"], [0, 2])
+        assert json.loads(archive["header.json"])["version"] == 2
 
 
-@pytest.mark.parametrize("value", [Box(print), Box(Part(np.arange(2))), Part(np.ones(2))])
+@pytest.mark.parametrize("value", [print, object()])
 def test_what_could_not_be_read_is_not_written(saved, value):
     before = saved.read_bytes()
     with pytest.raises(InputError, match="cannot be saved"):
-        write_state(value, saved)
+        round_trip(value, saved)
     assert saved.read_bytes() == before
 
 
@@ -177,7 +147,7 @@ def test_every_truncation_is_refused(saved):
     for length in range(len(whole)):
         saved.write_bytes(whole[:length])
         with pytest.raises(InputError, match="truncated" if length > 40 else "not a tenfill"):
-            read_state(saved, State)
+            read(saved)
 
 
 @pytest.mark.filterwarnings("ignore")  # NumPy warns about some of the dtypes that damage spells.
@@ -189,16 +159,16 @@ def test_a_flipped_bit_is_refused_or_changes_nothing(saved):
         damaged[position] ^= 1 << int(bit)
         saved.write_bytes(damaged)
         try:
-            assert repr(read_state(saved, State)) == repr(example())
+            assert repr(read(saved)) == repr(example())
         except InputError:
             refused += 1
     assert refused > 0.7 * len(whole)  # The rest are the zip's dates and attributes.
 
 
 def test_a_newer_file_asks_for_an_upgrade(saved):
-    rewrite(saved, lambda header, arrays: header.update(version=2))
+    rewrite(saved, lambda header, arrays: header.update(version=3))
     with pytest.raises(InputError, match=r"newer tenfill.*Upgrade"):
-        read_state(saved, State)
+        read(saved)
 
 
 def test_foreign_files_are_named_as_such(saved):
@@ -206,48 +176,17 @@ def test_foreign_files_are_named_as_such(saved):
     np.savez(arrays, values=np.ones(3))
     for contents in (b"", b"a,b\n1,2\n", pickle.dumps({"rank": 3}), arrays.getvalue()):
         saved.write_bytes(contents)
-        with pytest.raises(InputError, match="is not a tenfill checkpoint"):
-            read_state(saved, State)
-
-
-@pytest.mark.parametrize(
-    ("name", "tree", "message"),
-    [
-        ("part", {"record": ["Box", {"content": 1}]}, "State.part cannot hold a 'Box'"),
-        ("part", {"record": ["Part", {"rows": {"array": 0}}]}, r"Part.rows .*array of float32"),
-        ("part", {"record": ["Part", {}]}, "missing 1 required"),
-        ("factors", {"tuple": [{"array": 1}]}, "State.factors holds the wrong type"),
-        ("errors", {"dict": [["mean", "low"]]}, "State.errors holds the wrong type"),
-        ("status", "great", "State.status holds the wrong type"),
-        ("span", {"tuple": [1]}, "State.span holds the wrong type"),
-        ("span", {"code": "print()"}, "unknown tag 'code'"),
-        ("extra", 1, "declares no attribute 'extra'"),
-    ],
-)
-def test_fields_are_checked_against_their_annotations(saved, name, tree, message):
-    rewrite(saved, lambda header, arrays: header["checkpoint"]["record"][1].update({name: tree}))
-    with pytest.raises(InputError, match=message):
-        read_state(saved, State)
-
-
-def test_a_dataclass_checks_itself(saved):
-    rewrite(saved, lambda header, arrays: arrays[1].fill(99))
-    with pytest.raises(InputError, match="a row lies outside the factor"):
-        read_state(saved, State)
-
-
-def test_another_class_is_refused(saved):
-    with pytest.raises(InputError, match="cannot hold a 'State'"):
-        read_state(saved, Box)
+        with pytest.raises(InputError, match="is not a tenfill model"):
+            read(saved)
 
 
 def test_a_pickled_array_is_refused(saved):
-    rewrite(saved, lambda header, arrays: arrays.__setitem__(0, np.array([{}], dtype=object)))
+    rewrite(saved, lambda header, arrays: arrays.__setitem__("model/factors/0", np.array([{}], dtype=object)))
     with pytest.raises(InputError, match="does not match its own header"):
-        read_state(saved, State)
+        read(saved)
 
 
 def test_a_compressed_member_is_refused_unread(saved):
     rewrite(saved, lambda header, arrays: None, compression=zipfile.ZIP_DEFLATED)
     with pytest.raises(InputError, match="not stored as tenfill stores it"):
-        read_state(saved, State)
+        read(saved)

@@ -4,6 +4,7 @@ import decimal
 import itertools
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,19 +15,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
 from storage.examples import EXAMPLES
-from storage.tampering import array_fields, contents, rewrite
+from storage.tampering import contents, first_of_each, rewrite
 
 import tenfill
-from tenfill.estimators.loading import ESTIMATORS
-from tenfill.storage.archive import VERSION
+from tenfill.storage.models import KINDS
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.fixture(scope="module", params=ESTIMATORS)
+@pytest.fixture(scope="module", params=KINDS.values())
 def saved(request, tmp_path_factory):
     model, path = EXAMPLES[request.param].fitted(), tmp_path_factory.mktemp("models") / "model.tenfill"
-    model.save(path)
+    model.save(path, observations=True)
     return model, path
 
 
@@ -39,8 +39,8 @@ def quick_fit(X, **settings):
     return model.fit(X, np.cos(np.arange(len(X))))
 
 
-def reloaded(model, folder):
-    model.save(folder / "model.tenfill")
+def reloaded(model, folder, **options):
+    model.save(folder / "model.tenfill", **options)
     return tenfill.load(folder / "model.tenfill")
 
 
@@ -55,17 +55,80 @@ def test_a_loaded_model_answers_exactly_as_the_saved_one(saved):
 
 
 def test_saving_a_loaded_model_gives_the_same_bytes(saved, tmp_path):
-    tenfill.load(saved[1]).save(tmp_path / "again")
+    tenfill.load(saved[1]).save(tmp_path / "again", observations=True)
     assert (tmp_path / "again").read_bytes() == saved[1].read_bytes()
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
-def test_files_of_every_version_still_open(version, name):
-    path = FIXTURES / f"version-{version}" / f"{name}.tenfill"
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("*/*.tenfill")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_released_files_keep_their_answers_and_can_be_saved_again(path, tmp_path):
+    example, model = EXAMPLES[path.stem], tenfill.load(path)
     expected = json.loads(path.with_suffix(".json").read_text())
     # Another processor sums in another order, and some models work in single precision.
-    np.testing.assert_allclose(EXAMPLES[name].answers(tenfill.load(path)), expected, rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(example.answers(model), expected, rtol=0, atol=1e-5 * np.std(example.y))
+    again = reloaded(model, tmp_path, observations=True)
+    np.testing.assert_array_equal(example.answers(again), example.answers(model))
+    assert again.get_params() == model.get_params()
+    assert getattr(again, "report_", None) == getattr(model, "report_", None)
+
+
+def test_a_migrated_model_takes_in_rows_and_draws():
+    model, example = (
+        tenfill.load(FIXTURES / "version-1" / "Completer-residuals.tenfill"),
+        EXAMPLES["Completer-residuals"],
+    )
+    assert model.sample(example.X[:50], 2000).mean(axis=0) == pytest.approx(
+        model.predict(example.X[:50]), abs=0.2
+    )
+    assert model.update([[9, 0, 3]] * 20, [7.0] * 20).predict([[9, 0, 3]]) == pytest.approx(7, abs=0.5)
+
+
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if "-" in name])
+def test_every_part_of_a_model_is_saved(name, tmp_path):
+    example = EXAMPLES[name]
+    model = example.fitted()
+    np.testing.assert_array_equal(
+        example.answers(reloaded(model, tmp_path, observations=True)), example.answers(model)
+    )
+
+
+def test_a_saved_model_does_not_depend_on_constants_in_the_code(tmp_path, monkeypatch):
+    example = EXAMPLES["Completer-residuals"]
+    model = example.fitted()
+    expected, changed = example.answers(model), 0
+    model.save(tmp_path / "model", observations=True)
+    for name, module in sys.modules.items():
+        if name.startswith(("tenfill.model.", "tenfill.validation.")):
+            for constant, value in vars(module).items():
+                if constant.isupper() and isinstance(value, float | np.ndarray):
+                    monkeypatch.setattr(module, constant, value * 0.5)
+                    changed += 1
+    assert changed > 10
+    np.testing.assert_array_equal(example.answers(tenfill.load(tmp_path / "model")), expected)
+
+
+@pytest.mark.parametrize("migrated", [False, True])
+def test_by_default_a_file_holds_no_residual_and_says_what_that_costs(migrated, tmp_path):
+    example = EXAMPLES["Completer-residuals"]
+    model = (
+        tenfill.load(FIXTURES / "version-1" / "Completer-residuals.tenfill") if migrated else example.fitted()
+    )
+    whole = reloaded(model, tmp_path, observations=True)
+    assert any(len(example.y) in array.shape for array in contents(tmp_path / "model.tenfill")[1].values())
+    loaded = reloaded(whole, tmp_path)
+    assert not any(
+        len(example.y) in array.shape for array in contents(tmp_path / "model.tenfill")[1].values()
+    )
+    assert loaded.report_.holdout_rmse > model.report_.holdout_rmse
+    own, full = (np.subtract(*one.predict_interval(example.X)[::-1]).mean() for one in (loaded, model))
+    assert own > full
+    np.testing.assert_array_equal(loaded.predict(example.X), model.shareable().predict(example.X))
+
+
+def test_a_neighbour_model_cannot_leave_its_observations_out(tmp_path):
+    with pytest.raises(tenfill.InputError, match="cannot be saved without"):
+        EXAMPLES["NeighborCompleter"].fitted().save(tmp_path / "model", observations=False)
 
 
 def misfits(array):
@@ -80,8 +143,8 @@ def misfits(array):
 
 def test_a_file_whose_arrays_disagree_is_refused_or_harmless(saved, tmp_path):
     shape = answers(saved[0]).shape
-    header, originals = contents(saved[1])
-    for position in array_fields(header).values():
+    _, originals = contents(saved[1])
+    for position in first_of_each(originals):
         for misfit in misfits(originals[position]):
             path = shutil.copy(saved[1], tmp_path)
             rewrite(path, lambda _, arrays: arrays.__setitem__(position, misfit))  # noqa: B023
@@ -94,9 +157,9 @@ def test_stored_residuals_are_checked_against_the_labels(tmp_path):
     walks = rng.normal(size=(12, 12, 30)).cumsum(axis=2)  # Each its own, so only neighbours can help.
     X = rng.permutation(np.indices(walks.shape).reshape(3, -1).T)[:1500]
     model = tenfill.Completer(ordered=[2]).fit(X, walks[tuple(X.T)])
-    np.testing.assert_array_equal(reloaded(model, tmp_path).predict(X), model.predict(X))
-    header, originals = contents(tmp_path / "model.tenfill")
-    (position,) = (at for field, at in array_fields(header).items() if field.endswith(".coords"))
+    np.testing.assert_array_equal(reloaded(model, tmp_path, observations=True).predict(X), model.predict(X))
+    _, originals = contents(tmp_path / "model.tenfill")
+    (position,) = (name for name in originals if name.endswith("/coords"))
     assert len(originals[position]) == len(X)
     for misfit in misfits(originals[position]):
         path = shutil.copy(tmp_path / "model.tenfill", tmp_path / "changed")
@@ -106,17 +169,20 @@ def test_stored_residuals_are_checked_against_the_labels(tmp_path):
 
 
 def test_a_file_that_lacks_part_of_the_model_is_refused(saved, tmp_path):
-    for name in contents(saved[1])[0]["model"]["fitted"]:
+    for name in contents(saved[1])[0]["model"]:
         path = shutil.copy(saved[1], tmp_path)
-        rewrite(path, lambda header, _: header["model"]["fitted"].pop(name))  # noqa: B023
+        rewrite(path, lambda header, _: header["model"].pop(name))  # noqa: B023
         with pytest.raises(tenfill.InputError, match=name):
             tenfill.load(path)
 
 
 @pytest.mark.parametrize("name", ["load", "InputError", "os.system"])
-def test_only_estimators_load(tmp_path, name):
+@pytest.mark.parametrize("migrated", [False, True])
+def test_only_estimators_load(tmp_path, name, migrated):
     path = shutil.copy(FIXTURES / "version-1" / "CPCompleter.tenfill", tmp_path)
-    rewrite(path, lambda header, _: header["model"].update({"class": name}))
+    if migrated:
+        tenfill.load(path).save(path)
+    rewrite(path, lambda header, _: header["model"].update({"class": name, "kind": name}))
     with pytest.raises(tenfill.InputError, match="no estimator named"):
         tenfill.load(path)
 
@@ -140,7 +206,7 @@ def test_a_factor_model_does_not_grow_with_its_observations(name, tmp_path):
     def numbers_saved(rows):
         X = np.random.default_rng(0).integers(8, size=(rows, 3))
         getattr(tenfill, name)(alpha=1e-3).fit(X, (X + 1.0).prod(axis=1)).save(tmp_path / "model")
-        return sum(array.size for array in contents(tmp_path / "model")[1])
+        return sum(array.size for array in contents(tmp_path / "model")[1].values())
 
     assert numbers_saved(20_000) < 3000
 

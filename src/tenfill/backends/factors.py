@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
-from tenfill.backends.layout import table_offsets
 from tenfill.backends.vector.products import line_zeros, sum_products
 from tenfill.backends.vector.simd import padded_width
 from tenfill.errors import InputError
-from tenfill.runtime.threads import chunks, parallel_map
+from tenfill.runtime.threads import in_chunks
 
 
 @dataclass(frozen=True)
 class Factors:
-    """`factors[mode]` is a (mode size, rank) view of `table`, whose further columns are zero.
+    """`factors[mode]` is a (mode size, rank) view of `stacked`, which holds all the modes end to end.
 
-    The table's width suits this machine, so saved models hold the plain factors instead.
+    That in turn is a view of `table`, which is aligned and padded with zeros for this machine's
+    kernels. A pickle holds the plain factors, and so suits any other.
     """
 
     table: Floats
@@ -39,6 +39,29 @@ class Factors:
         for mode, matrix in enumerate(matrices):
             factors[mode][:] = matrix
         return factors
+
+    @staticmethod
+    def unstack(stacked: Floats, shape: Sequence[int]) -> "Factors":
+        """A copy of the (sum of mode sizes, rank) matrix that holds all the factors."""
+        factors = Factors.zeros(shape, stacked.shape[1], stacked.dtype)
+        factors.stacked[:] = stacked
+        return factors
+
+    def __getstate__(self) -> tuple[Floats, tuple[int, ...]]:
+        return np.ascontiguousarray(self.stacked), self.shape
+
+    def __setstate__(self, state: tuple[Floats, tuple[int, ...]]) -> None:
+        vars(self).update(vars(Factors.unstack(*state)))
+
+    @property
+    def stacked(self) -> Floats:
+        """The rows of all the modes: (sum of mode sizes, rank)."""
+        return self.table[:, : self.rank]
+
+    @property
+    def dtype(self) -> type:
+        """The precision of the factors."""
+        return self.table.dtype.type
 
     @cached_property
     def offsets(self) -> Ints:
@@ -60,17 +83,15 @@ class Factors:
 
     def copy(self) -> "Factors":
         """The same factors in a table of their own."""
-        return Factors.of(self.matrices, self.table.dtype)
+        return Factors.unstack(self.stacked, self.shape)
 
     def select(self, components: Any) -> "Factors":
         """A copy of the components that an index, a mask or a slice picks."""
-        return Factors.of([matrix[:, components] for matrix in self.matrices], self.table.dtype)
+        return Factors.unstack(self.stacked[:, components], self.shape)
 
     def beside(self, other: "Factors") -> "Factors":
         """These components followed by those of `other`."""
-        return Factors.of(
-            list(map(np.hstack, zip(self.matrices, other.matrices, strict=True))), self.table.dtype
-        )
+        return Factors.unstack(np.hstack([self.stacked, other.stacked], dtype=self.dtype), self.shape)
 
     def balance(self) -> None:
         """Give each component one length in every mode, which keeps the tensor and lowers a ridge penalty."""
@@ -81,13 +102,18 @@ class Factors:
 
     def values(self, coords: Ints) -> Floats:
         """The tensor's entries at `coords`, (n, n_modes), in the table's precision."""
-        out = np.empty(len(coords), self.table.dtype)
+        return in_chunks(lambda rows: self.sums(table_rows(coords[rows], self.shape)), len(coords))
 
-        def fill(rows: slice) -> None:
-            sum_products(self.table, table_rows(coords[rows], self.shape), out[rows])
-
-        parallel_map(fill, chunks(len(coords), 1 << 15))
+    def sums(self, rows: Ints) -> Floats:
+        """The entries at the cells whose `table_rows` these are."""
+        out: Floats = np.empty(rows.shape[1], self.dtype)
+        sum_products(self.table, rows, out)
         return out
+
+
+def table_offsets(shape: tuple[int, ...]) -> Ints:
+    """Where each mode starts in a table that stacks the factors, and where the last one ends."""
+    return np.cumsum([0, *shape], dtype=np.int32)
 
 
 def table_rows(coords: Ints, shape: tuple[int, ...]) -> Ints:

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from tenfill.arrays import Bools, Floats, Ints
-from tenfill.backends.vector.rows import Shard
+from tenfill.backends.factors import table_offsets
+from tenfill.backends.interface import RowSolver, Shard
+from tenfill.backends.vector.solver import VectorSolver
 from tenfill.data.dataset import Dataset, Parts
 from tenfill.data.keys import counting_sort, hash_rows
 from tenfill.data.observations import Observations
@@ -22,6 +24,7 @@ class Layout:
     data: Dataset
     shards: tuple[Parts[Shard], ...]
     dtype: Any
+    backend: type[RowSolver] = VectorSolver
 
     @staticmethod
     def of(data: Dataset, dtype: Any = np.float32) -> "Layout":
@@ -38,43 +41,38 @@ class Layout:
         return self.data.shape
 
 
-def table_offsets(shape: tuple[int, ...]) -> Ints:
-    """Where each mode starts in a table that stacks the factors, and where the last one ends."""
-    return np.cumsum([0, *shape], dtype=np.int32)
-
-
 @dataclass(frozen=True)
 class _Plan:
-    """Shard s has labels `firsts[s]` to `ends[s]`; label i goes to `pieces[i]` shards from `home[i]`."""
+    """Shard s has labels `firsts[s]` to `ends[s]`; label i goes to `spread[i]` shards from `home[i]`."""
 
     mode: int
     home: Ints
-    pieces: Ints
+    spread: Ints
     firsts: Ints
     ends: Ints
-    is_piece: Bools
+    is_partial: Bools
 
     @staticmethod
     def of(mode: int, counts: Ints, size: int) -> "_Plan":
-        pieces = np.maximum(counts // size, 1)
+        spread = np.maximum(counts // size, 1)
         cost = np.cumsum(counts + _ROW_COST)
         stretch = cost // (size * min(cost[-1] // max(counts.sum(), 1), 4))
-        alone = pieces > 1
+        alone = spread > 1
         opens = np.concatenate([[True], (np.diff(stretch) > 0) | alone[1:] | alone[:-1]])
         starts = np.flatnonzero(opens)
-        copies = pieces[starts]
+        copies = spread[starts]
         home = (np.cumsum(copies) - copies)[np.cumsum(opens) - 1].astype(np.int32)
         per_shard = (
             np.repeat(array, copies) for array in (starts, np.append(starts[1:], len(counts)), copies > 1)
         )
-        return _Plan(mode, home, pieces.astype(np.uint64), *per_shard)
+        return _Plan(mode, home, spread.astype(np.uint64), *per_shard)
 
     def route(self, part: Observations) -> Ints:
         labels = part.coords[:, self.mode]
-        if not self.is_piece.any():
+        if not self.is_partial.any():
             return self.home[labels]
-        piece = hash_rows(part.coords, range(len(part.shape))) % self.pieces[labels]
-        return self.home[labels] + piece.astype(np.int32)
+        which = hash_rows(part.coords, range(len(part.shape))) % self.spread[labels]
+        return self.home[labels] + which.astype(np.int32)
 
     def build(self, dtype: Any, shard: int, part: Observations) -> Shard:
         first = int(self.firsts[shard])
@@ -83,4 +81,4 @@ class _Plan:
         offsets = table_offsets(part.shape)
         rows = np.stack([part.coords[:, m] + offsets[m] for m in range(len(part.shape)) if m != self.mode])
         weights: Floats = np.empty(0, dtype) if part.weights is None else part.weights.astype(dtype)
-        return Shard(first, bool(self.is_piece[shard]), bounds, rows, part.values.astype(dtype), weights)
+        return Shard(first, bool(self.is_partial[shard]), bounds, rows, part.values.astype(dtype), weights)

@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from tenfill.backends.factors import Factors
+from tenfill.backends.interface import Shard
 from tenfill.backends.layout import Layout
-from tenfill.backends.vector.products import sum_products
-from tenfill.backends.vector.rows import Shard
 from tenfill.data.observations import Observations
 
 
@@ -16,7 +15,7 @@ def subtract(layout: Layout, model: Factors, limit: float = np.inf) -> Layout:
     if not model.rank and limit == np.inf:
         return layout
     shards = (parts.derive(_shard_residuals, model, mode, limit) for mode, parts in enumerate(layout.shards))
-    return Layout(layout.data.transform(_residuals, model, limit), tuple(shards), layout.dtype)
+    return replace(layout, data=layout.data.transform(_residuals, model, limit), shards=tuple(shards))
 
 
 def _residuals(part: Observations, model: Factors, limit: float) -> Observations:
@@ -25,6 +24,5 @@ def _residuals(part: Observations, model: Factors, limit: float) -> Observations
 
 def _shard_residuals(shard: Shard, model: Factors, mode: int, limit: float) -> Shard:
     labels = np.arange(len(shard.bounds) - 1, dtype=np.int32) + np.int32(model.offsets[mode] + shard.first)
-    fitted = np.empty_like(shard.values)
-    sum_products(model.table, np.vstack([np.repeat(labels, np.diff(shard.bounds)), shard.rows]), fitted)
+    fitted = model.sums(np.vstack([np.repeat(labels, np.diff(shard.bounds)), shard.rows]))
     return shard._replace(values=np.clip(shard.values - fitted, -limit, limit))

@@ -18,12 +18,17 @@ from tenfill.cli.options import (
 @click.command()
 @source_argument
 @click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
+@click.option(
+    "--keep-observations",
+    is_flag=True,
+    help="Also save the residuals of single rows, which give those rows away.",
+)
 @data_options
 @method_option
 @model_options
 @checkpoint_option
 @cluster_options
-def fit(source: str, output: str, method: str, **options: Any) -> None:
+def fit(source: str, output: str, method: str, keep_observations: bool, **options: Any) -> None:
     """Fit a model to a table or an array, and save it.
 
     `tenfill predict` and, in Python, `tenfill.load` read the file. Rows whose value is empty are left
@@ -45,6 +50,6 @@ def fit(source: str, output: str, method: str, **options: Any) -> None:
         )
         problem = wanted.problem()[0]
         model = fitted(wanted.table, problem, method, options)
-        model.save(output)
+        model.save(output, **({"observations": True} if keep_observations else {}))
         say(f"Fitted {problem.data.size:,} observations of {wanted.table}.")
-    summarise(model)
+    summarise(model if keep_observations else model.shareable())

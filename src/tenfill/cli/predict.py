@@ -27,8 +27,8 @@ def predict(model_file: str, cells: str, output: str, level: float, **options: A
     from tenfill.errors import InputError
     from tenfill.estimators.base import BaseCompleter
     from tenfill.estimators.filler import predicted_chunks
-    from tenfill.estimators.loading import load
     from tenfill.formats.files import TABLE_FORMATS, Destination, check_writable, read_table
+    from tenfill.storage.models import load
 
     destination = Destination.of(output, "")
     if destination.format not in TABLE_FORMATS:

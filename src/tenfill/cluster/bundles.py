@@ -20,9 +20,8 @@ from typing import Any
 
 from distributed import Client, Future, Worker, get_client, rejoin, secede, wait
 
-from tenfill.backends.build import BUILD
 from tenfill.cluster.payloads import Snapshot
-from tenfill.cluster.workers import ask, check_build
+from tenfill.cluster.workers import RELEASE, ask, check_release
 from tenfill.errors import InputError
 from tenfill.runtime.threads import using_threads
 
@@ -87,7 +86,7 @@ class Bundles:
             plan: dict[str, dict[int, Any]] = {}
             for index in sorted(waiting):
                 plan.setdefault(homes[index], {})[index] = self._keys[index]
-            replies = self.client.run(_visit, _Round(BUILD, plan, steps, combine), on_error="return")
+            replies = self.client.run(_visit, _Round(RELEASE, plan, steps, combine), on_error="return")
             for address in plan.keys() & replies.keys():
                 if isinstance(reply := replies[address], BaseException):
                     failures += 1
@@ -139,7 +138,7 @@ class Bundles:
 class _Round:
     """`plan` gives each worker's address the keys of its bundles, by their numbers."""
 
-    build: str
+    release: str
     plan: dict[str, dict[int, Any]]
     steps: Sequence[Snapshot[Step]]
     combine: Combine | None
@@ -156,7 +155,7 @@ async def _visit(round: _Round, dask_worker: Worker) -> Snapshot[Any]:
 
 async def _work_through(round: _Round, dask_worker: Worker) -> tuple[list[int], dict[int, Any]]:
     """The numbers of the bundles that were still here, and their results."""
-    check_build(round.build)
+    check_release(round.release)
     keys, threads = round.plan.get(dask_worker.address, {}), dask_worker.state.nthreads
     steps = [step.open() for step in round.steps] if keys else []
     visited: list[int] = []

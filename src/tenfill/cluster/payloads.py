@@ -1,7 +1,6 @@
 """Values on their way between processes.
 
-Dask hands over arrays that may be read-only, or start anywhere in a message. The kernels are
-compiled for writable arrays, and are faster when a factor table starts on a cache line.
+Dask hands over arrays that may be read-only, and the kernels are compiled for writable ones.
 """
 
 import pickle
@@ -15,8 +14,6 @@ import numpy as np
 from tenfill.arrays import Array
 
 Value = TypeVar("Value")
-
-_CACHE_LINE = 64
 
 
 @dataclass(frozen=True)
@@ -64,13 +61,5 @@ def _take_apart(value: Any) -> tuple[bytes, list[Array]]:
 
 
 def _put_together(header: bytes, buffers: Sequence[Any]) -> Any:
-    """The value, with its arrays copied into one block, each to the start of a cache line."""
-    contents = [np.frombuffer(buffer, np.uint8) for buffer in buffers]
-    room = np.empty(sum(len(content) + _CACHE_LINE for content in contents), np.uint8)
-    address, start, copies = room.ctypes.data, 0, []
-    for content in contents:
-        start += -(address + start) % _CACHE_LINE
-        copies.append(room[start : start + len(content)])
-        copies[-1][:] = content
-        start += len(content)
-    return pickle.loads(header, buffers=copies)
+    """The value, with arrays of its own."""
+    return pickle.loads(header, buffers=[np.frombuffer(buffer, np.uint8).copy() for buffer in buffers])

@@ -4,15 +4,16 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 from distributed import Client, get_client
 
-from tenfill.backends.build import BUILD
 from tenfill.cluster.payloads import Snapshot, unpack
 from tenfill.errors import InputError, LimitError
 
+RELEASE = version("tenfill")
 MIN_WORKER_BYTES = 500e6  # With less, Dask pauses a worker for good over the libraries alone.
 _LIBRARY_BYTES = 350e6
 _BYTES_PER_ROW = 512  # Of a thread's memory. A shuffle holds several bundles, and sorting one takes more.
@@ -80,10 +81,9 @@ def share(client: Client, value: object) -> Any:
         return client.submit(unpack, snapshot.header, snapshot.buffers, pure=False)
 
 
-def check_build(driver: str) -> None:
-    """Refuse to work for a driver whose tables the kernels here would misread."""
-    if driver != BUILD:
+def check_release(driver: str) -> None:
+    """Refuse to work for a driver whose arguments the kernels here might misread."""
+    if driver != RELEASE:
         raise InputError(
-            f"The driver runs {driver}, but a worker runs {BUILD}. Install one version everywhere, "
-            "and run the driver on the workers' kind of processor."
+            f"The driver runs tenfill {driver}, but a worker runs {RELEASE}. Install one version everywhere."
         )

@@ -152,11 +152,10 @@ def parts_of(rows: Observations) -> list[Observations]:
     return [rows.take(span) for span in chunks(max(len(rows), 1), max(1 << 17, 4 * sum(rows.shape)))]
 
 
-def pick(part: Observations, share: float, modes: Sequence[int] | None = None) -> Observations:
+def pick(part: Observations, share: float, modes: Sequence[int]) -> Observations:
     """A random `share` of the cells, the same on every call. Cells that agree in `modes` stay together."""
     if share >= 1:
         return part
-    modes = range(len(part.shape)) if modes is None else modes
     return part.take(uniform(hash_rows(part.coords, modes, seed=1)) < share)
 
 

@@ -30,11 +30,6 @@ class Observations:
     def __len__(self) -> int:
         return len(self.values)
 
-    def check_bounds(self) -> None:
-        """Refuse coordinates outside the shape. Whoever takes them from a file calls this."""
-        if ((self.coords < 0) | (self.coords >= np.array(self.shape))).any():
-            raise InputError(f"Coordinates lie outside the shape {self.shape}.")
-
     def take(self, rows: Ints | Bools | slice) -> "Observations":
         """The chosen rows: views for a slice, copies otherwise."""
         if isinstance(rows, slice):

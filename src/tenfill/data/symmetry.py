@@ -58,6 +58,10 @@ class Symmetry:
         """The modes that can take the place of `mode`, itself included, in order."""
         return sorted({swap[mode] for swap in self.swaps})
 
+    def share(self, mode: int) -> float:
+        """The weight of an image in `mode`: one over the times that each label meets the same observation."""
+        return len(self.orbit(mode)) / len(self.swaps)
+
     def images(self, coords: Ints) -> Ints:
         """The cells (n, n_modes) under each swap in turn: (n_swaps * n, n_modes)."""
         if len(self.swaps) == 1:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from functools import partial
+from importlib.metadata import version
 from os import PathLike
 from typing import Any, Self
 
@@ -13,7 +14,6 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from tenfill.arrays import Array, Floats, Ints
-from tenfill.backends.build import BUILD
 from tenfill.data.dataset import Dataset, LocalDataset
 from tenfill.errors import InputError
 from tenfill.estimators.inputs import (
@@ -28,11 +28,11 @@ from tenfill.estimators.ranking import best_labels, recode
 from tenfill.estimators.settings import seed_of, whole_number
 from tenfill.runtime.stages import Stages
 from tenfill.runtime.threads import using_threads
-from tenfill.storage.archive import write_model
+from tenfill.storage import models
 from tenfill.storage.checkpoint import checkpointing
 from tenfill.table.problem import Problem
 from tenfill.table.schema import Cells, Schema
-from tenfill.validation.calibration import Calibration
+from tenfill.validation.calibration import Calibration, Forecast
 from tenfill.validation.holdout import Holdout, choose_holdout
 from tenfill.validation.level import check_level
 from tenfill.validation.report import Report
@@ -47,10 +47,17 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     random_state: Any
     n_jobs: int | None
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the fitted model to one file, atomically. `tenfill.load` reads it."""
+    def save(self, path: str | PathLike[str], observations: bool = False) -> None:
+        """Write the fitted model to one file, atomically. `tenfill.load` reads it.
+
+        `observations` lets the file hold single training rows, of which this model has none.
+        """
         check_is_fitted(self)
-        write_model(self, path)
+        models.save(self, path)
+
+    def shareable(self) -> Self:
+        """The model as `save` writes it by default."""
+        return self
 
 
 class BaseCompleter(Estimator, ABC):
@@ -74,20 +81,20 @@ class BaseCompleter(Estimator, ABC):
     def _estimate(self, cells: Cells) -> Floats:
         """The mean at each cell. A negative code is an unseen label."""
 
-    def _estimate_with_spread(self, cells: Cells) -> tuple[Floats, Floats]:
+    def _forecast(self, cells: Cells) -> Forecast:
         """The mean, and the scale of its error; a model that has its own passes that to its trials too."""
-        unseen = (cells.coords < 0).any(axis=1)
-        return self._estimate(cells), np.hypot(self.calibration_.typical, unseen * self.calibration_.unknown)
+        mean, unseen = self._estimate(cells), (cells.coords < 0).any(axis=1)
+        return Forecast(mean, mean, np.hypot(self.calibration_.typical, unseen * self.calibration_.unknown))
 
     def _estimate_fibres(self, cells: Cells, mode: int) -> Floats:
         """`_estimate`, for cells that are whole fibres along `mode`, one after another."""
         return self._estimate(cells)
 
-    def _limits(self) -> tuple[float, float]:
-        """The range to which intervals are cut."""
-        return -np.inf, np.inf
+    def _observe(self, latent: Floats) -> Floats:
+        """The possible values that points on the scale of a forecast's location stand for."""
+        return latent
 
-    def _stages(self, data: Dataset, seed: int) -> AbstractContextManager[Stages]:
+    def _stages(self, data: Dataset, holdout: Holdout, seed: int) -> AbstractContextManager[Stages]:
         """Stages that are kept in the `checkpoint` folder, if there is one, for this very fit alone."""
         parameters = self.get_params()
         if parameters["checkpoint"] is None:
@@ -96,7 +103,15 @@ class BaseCompleter(Estimator, ABC):
             raise InputError("A fit can resume only with the same seed, so checkpoint needs a random_state.")
         settings = sorted((name, repr(parameters[name])) for name in parameters.keys() - _NOT_SETTINGS)
         structure = data.shape, self.schema_.positions, self.schema_.symmetry.swaps
-        fit = BUILD, type(self).__name__, settings, seed, structure, data.checksum()
+        fit = (
+            version("tenfill"),
+            str(holdout),
+            type(self).__name__,
+            settings,
+            seed,
+            structure,
+            data.checksum(),
+        )
         return checkpointing(parameters["checkpoint"], joblib.hash(fit))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -163,11 +178,11 @@ class BaseCompleter(Estimator, ABC):
             return best_labels(self._estimate_fibres, schema, contexts, index, whole_number("k", k), skipped)
 
     def _with_interval(self, cells: Cells, level: float) -> tuple[Floats, Floats, Floats]:
-        mean, spread = self._estimate_with_spread(cells)
+        mean, location, spread = self._forecast(cells)
         lower, upper = self.calibration_.interval(
-            mean, self.calibration_.narrowed(cells.coords, spread), level
+            location, self.calibration_.narrowed(cells.coords, spread), level
         )
-        return mean, np.clip(lower, *self._limits()), np.clip(upper, *self._limits())
+        return mean, self._observe(lower), self._observe(upper)
 
     def _lazily(self, X: Any, level: float | None) -> Any:
         """Dask columns of the mean and, given a `level`, of the limits."""

@@ -1,25 +1,40 @@
 """The default estimator."""
 
+import threading
+from copy import copy
 from dataclasses import replace
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from tenfill.arrays import Floats
-from tenfill.bayes.fit import fit_bayes
-from tenfill.bayes.model import BayesModel, Predictor
-from tenfill.bayes.update import updated
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError
 from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.inputs import read_modes, read_targets
-from tenfill.estimators.settings import real_number, seed_of, whole_number
+from tenfill.estimators.settings import one_of, real_number, seed_of, whole_number
+from tenfill.inference.bayes import fit_bayes
+from tenfill.inference.diagnostics import effective_rank
+from tenfill.inference.reduced import Reduced
+from tenfill.inference.update import updated
+from tenfill.model.likelihoods import LIKELIHOODS
+from tenfill.model.likelihoods.base import Likelihood
+from tenfill.model.likelihoods.student import Student
+from tenfill.model.model import Model
+from tenfill.model.units import is_tied
 from tenfill.runtime.threads import using_threads
+from tenfill.storage import models
 from tenfill.table.schema import Cells
+from tenfill.validation.calibration import Calibration, Forecast
 from tenfill.validation.holdout import Holdout
-from tenfill.validation.report import assess
+from tenfill.validation.report import Report, Trial, assess
+
+_UPDATING = (
+    threading.Lock()
+)  # An update starts from the last one's model. A model's own lock would not pickle.
 
 
 class Completer(BaseCompleter):
@@ -29,6 +44,7 @@ class Completer(BaseCompleter):
 
     Parameters
     ----------
+    family : "auto" or a likelihood
     ordered : list of modes, or dict of mode to its labels in order, optional
         Modes whose labels lie on a line: times, doses, wavelengths. Date columns count as ordered
         unless this is False.
@@ -56,12 +72,14 @@ class Completer(BaseCompleter):
     labels_ : the labels of each mode
     """
 
-    model_: BayesModel
+    model_: Model
+    reduced_: Reduced | None
     bounds_: tuple[float, float]
 
     def __init__(
         self,
         *,
+        family: Any = "auto",
         ordered: Any = None,
         symmetric: Any = None,
         bounds: Any = "auto",
@@ -71,6 +89,7 @@ class Completer(BaseCompleter):
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
+        self.family = family
         self.ordered = ordered
         self.symmetric = symmetric
         self.bounds = bounds
@@ -83,33 +102,59 @@ class Completer(BaseCompleter):
     def _fit(self, data: Dataset, holdout: Holdout, seed: int) -> None:
         self.bounds_ = _read_bounds(self.bounds, data.moments.least)
         budget = np.inf if self.time_budget is None else real_number("time_budget", self.time_budget)
-        with self._stages(data, seed) as stages:
-            fit = fit_bayes(data, holdout, seed, budget, stages)
-        self.model_ = fit.model
-        trials = [replace(trial, predicted=np.clip(trial.predicted, *self.bounds_)) for trial in fit.trials]
-        rank = fit.model.posterior.rank(fit.model.mass)
-        self.report_, self.calibration_ = assess(
-            data, holdout, trials, rank=rank, converged=fit.converged, warnings=fit.warnings
-        )
+        if one_of("family", self.family, ("auto", *LIKELIHOODS)) == "auto":
+            likelihood: Likelihood = Student(0.0) if is_tied(data.sample(100_000).values) else Student()
+        else:
+            likelihood = LIKELIHOODS[self.family]()
+        with self._stages(data, holdout, seed) as stages:
+            fit = fit_bayes(data, holdout, likelihood, seed, budget, stages)
+        self.model_, rank = fit.model, effective_rank(fit.model.posterior, fit.model.mass)
+
+        def assessed(trials: list[Trial]) -> tuple[Report, Calibration]:
+            trials = [replace(trial, predicted=np.clip(trial.predicted, *self.bounds_)) for trial in trials]
+            return assess(data, holdout, trials, rank=rank, converged=fit.converged, warnings=fit.warnings)
+
+        self.report_, self.calibration_ = assessed(fit.trials[0])
         self.report_.outliers.extend(fit.outliers)
-        self._check_state()
-
-    def _check_state(self) -> None:
-        """Whenever the model has changed: after a fit, an update or loading."""
-        self._predictor = Predictor(self.model_, self.schema_)
-
-    def _limits(self) -> tuple[float, float]:
-        return self.bounds_
+        self.reduced_ = None
+        if fit.reduced is not None:
+            self.reduced_ = Reduced(fit.reduced.terms, fit.reduced.amounts, *assessed(fit.trials[1]))
+            self.reduced_.report.outliers.extend(fit.outliers)
 
     def _estimate(self, cells: Cells) -> Floats:
-        return np.clip(self._predictor.estimate(cells), *self.bounds_)
+        return self._estimate_fibres(cells, None)
 
-    def _estimate_fibres(self, cells: Cells, mode: int) -> Floats:
-        return np.clip(self._predictor.estimate(cells, along=mode), *self.bounds_)
+    def _estimate_fibres(self, cells: Cells, mode: int | None) -> Floats:
+        if not self.model_.likelihood.is_linear:
+            return self._forecast(cells).mean
+        return self._observe(self.model_.location(cells, mode))
 
-    def _estimate_with_spread(self, cells: Cells) -> tuple[Floats, Floats]:
-        estimates, spread = self._predictor.estimate_with_spread(cells)
-        return np.clip(estimates, *self.bounds_), spread
+    def _forecast(self, cells: Cells) -> Forecast:
+        return self._bounded(*self.model_.distribution(cells))
+
+    def _bounded(self, location: Floats, spread: Floats) -> Forecast:
+        if (likelihood := self.model_.likelihood).is_linear:
+            return Forecast(self._observe(location), self._observe(location), spread)
+        return Forecast(np.clip(likelihood.mean(location, spread), *self.bounds_), location, spread)
+
+    def _observe(self, latent: Floats) -> Floats:
+        return np.clip(self.model_.likelihood.observe(latent), *self.bounds_)
+
+    def save(self, path: str | PathLike[str], observations: bool = False) -> None:
+        """Write the fitted model to one file, atomically. `tenfill.load` reads it.
+
+        Estimates may use the residuals of single training rows, which give those rows away. The file
+        holds them only with `observations=True`, and otherwise has the report and intervals of the rest.
+        """
+        check_is_fitted(self)
+        models.save(self if observations else self.shareable(), path)
+
+    def shareable(self) -> Self:
+        shared = copy(self)
+        if (reduced := self.reduced_) is not None:
+            shared.model_, shared.reduced_ = reduced.of(self.model_), None
+            shared.report_, shared.calibration_ = reduced.report, reduced.calibration
+        return shared
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take in further observations, new labels among them, far faster than a refit.
@@ -118,18 +163,17 @@ class Completer(BaseCompleter):
         were, so refit once the data have grown by much.
         """
         check_is_fitted(self)
-        with using_threads(self.n_jobs):
+        with _UPDATING, using_threads(self.n_jobs):
             columns, values, weights = read_targets(read_modes(X, self.schema_.names), y, sample_weight)
             cells = self.schema_.encode(columns)
             schema, coords = self.schema_.extended(cells)
             rows = Observations(coords, values, schema.shape, weights)
-            model = updated(self.model_, self.schema_, cells, rows, seed_of(self.random_state))
-        self.schema_, self.model_ = schema, model
-        self._check_state()
-        if values.min() < self.bounds_[0]:
-            self.bounds_ = _read_bounds(self.bounds, values.min())
-        if self._observed is not None:
-            self._observed = np.concatenate([self._observed, coords])
+            self.model_ = updated(self.model_, schema, cells, rows, seed_of(self.random_state))
+            self.schema_ = schema
+            if values.min() < self.bounds_[0]:
+                self.bounds_ = _read_bounds(self.bounds, values.min())
+            if self._observed is not None:
+                self._observed = np.concatenate([self._observed, coords])
         return self
 
     def sample(self, X: Any, n: int = 100, random_state: Any = None) -> Floats:
@@ -142,9 +186,12 @@ class Completer(BaseCompleter):
         rng = np.random.default_rng(seed_of(self.random_state if random_state is None else random_state))
         with using_threads(self.n_jobs):
             cells = self._cells(X)
-            estimates, spread, scores = self._predictor.joint_scores(cells, count, rng)
-        spread = self.calibration_.narrowed(cells.coords, spread)
-        return np.clip(estimates + spread * self.calibration_.errors(estimates, scores), *self.bounds_)
+            location, spread, scores = self.model_.joint_scores(cells, count, rng)
+        location, spread = (
+            self._bounded(location, spread).location,
+            self.calibration_.narrowed(cells.coords, spread),
+        )
+        return self._observe(location + spread * self.calibration_.errors(location, scores))
 
 
 def _read_bounds(bounds: Any, least: float) -> tuple[float, float]:

@@ -108,7 +108,7 @@ class CPCompleter(BaseCompleter):
         return Settings(rank, alpha, bool(self.nonneg), dtype, graph, sweeps, tol, seed)
 
     def _fit(self, data: Dataset, holdout: Holdout, seed: int) -> None:
-        with self._stages(data, seed) as stages:
+        with self._stages(data, holdout, seed) as stages:
             self._fit_in(stages, data, holdout, seed)
 
     def _fit_in(self, stages: Stages, data: Dataset, holdout: Holdout, seed: int) -> None:
@@ -145,14 +145,8 @@ class CPCompleter(BaseCompleter):
         factors = Factors.of([matrices[0] * self.weights_, *matrices[1:]])
         return factors.values(cells.appended(self.schema_.shape))
 
-    def _limits(self) -> tuple[float, float]:
-        return 0.0 if self.nonneg else -np.inf, np.inf
-
-    def _check_state(self) -> None:
-        if [factor.shape for factor in self.factors_] != [
-            (d, *self.weights_.shape) for d in self.schema_.shape
-        ]:
-            raise InputError("The factors do not match the labels and the weights.")
+    def _observe(self, latent: Floats) -> Floats:
+        return np.maximum(latent, 0) if self.nonneg else latent
 
     def to_tensorly(self) -> tuple[Floats, list[Floats]]:
         """Copies of `(weights_, factors_)`, the form that TensorLy's CP functions take."""

@@ -20,7 +20,7 @@ from tenfill.neighbors.explanation import Explanation, Neighbor
 from tenfill.neighbors.fit import Settings, fit_trees, fit_walks
 from tenfill.neighbors.search import make_folds
 from tenfill.runtime.threads import using_threads
-from tenfill.storage.archive import write_model
+from tenfill.storage import models
 from tenfill.table.schema import Cells
 from tenfill.validation.holdout import Holdout
 from tenfill.validation.report import assess
@@ -111,18 +111,13 @@ class NeighborCompleter(BaseCompleter):
     def _estimate(self, cells: Cells) -> Floats:
         return self.neighborhoods_.estimate(self._averaged(), cells.coords)
 
-    def _check_state(self) -> None:
-        if self.observations_ is None or not len(self.observations_):
-            raise InputError("A neighbour model needs its observations.")
-        if not self.schema_.shape == self.neighborhoods_.shape == self.observations_.shape:
-            raise InputError("The labels, the distances and the observations differ in shape.")
-        if self.neighborhoods_.symmetry != self.schema_.symmetry:
-            raise InputError("The labels and the distances differ in their symmetry.")
-        self.observations_.check_bounds()
-
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: str | PathLike[str], observations: bool = True) -> None:
         """Write the fitted model, its observations included, to one file. `tenfill.load` reads it."""
         check_is_fitted(self)
+        if not observations:
+            raise InputError(
+                "A NeighborCompleter averages its observations, so it cannot be saved without them."
+            )
         data = self._averaged()
         if not data.is_gatherable:
             raise InputError(
@@ -132,7 +127,7 @@ class NeighborCompleter(BaseCompleter):
             )
         whole = copy(self)
         whole.observations_ = data.collect()
-        write_model(whole, path)
+        models.save(whole, path)
 
     @property
     def thresholds_(self) -> Floats:

@@ -12,25 +12,26 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from tenfill.arrays import Floats, Ints
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
-from tenfill.data.symmetry import Symmetry, with_images
+from tenfill.data.symmetry import with_images
 from tenfill.errors import InputError, LimitError
 from tenfill.estimators.base import BaseCompleter, Estimator
 from tenfill.estimators.settings import real_number, seed_of
 from tenfill.runtime.threads import chunks, using_threads
 from tenfill.sos.atoms import Atoms
 from tenfill.sos.box import check_box
-from tenfill.sos.designs import Completion, Design, Model, Sensing, entries, whole
+from tenfill.sos.designs import Completion, Design, Model, Sensing, whole
 from tenfill.sos.fit import certified_fit
 from tenfill.sos.inputs import read_array
 from tenfill.sos.moments import check_memory
 from tenfill.sos.objective import Objective
+from tenfill.sos.predictor import SoSPredictor
 from tenfill.sos.results import Certificate
 from tenfill.sos.routes import check_settings
 from tenfill.sos.tensors import MAX_DENSE_CELLS
 from tenfill.sos.validation import Fold, Rehearsal, rehearse
 from tenfill.table.columns import read_numbers
 from tenfill.table.schema import Cells
-from tenfill.validation.baselines import Additive, fit_additive
+from tenfill.validation.baselines import fit_additive
 from tenfill.validation.calibration import root_mean_square
 from tenfill.validation.holdout import Holdout
 from tenfill.validation.report import Trial, assess
@@ -46,25 +47,6 @@ class _Units:
 
     value: float
     tensor: float
-
-
-@dataclass(frozen=True)
-class SoSPredictor:
-    """`offset + model`, averaged over the swaps and held to `max_abs`; `fallback` serves unseen labels."""
-
-    model: Atoms | Floats
-    offset: Additive
-    fallback: Additive
-    symmetry: Symmetry
-    max_abs: float
-
-    def at(self, coords: Ints) -> Floats:
-        """The estimates at cells, (n, 3), in which a negative code is an unseen label."""
-        estimates, seen = self.fallback.predict(coords), (coords >= 0).all(axis=1)
-        images = self.symmetry.images(coords[seen])
-        fitted = self.offset.predict(images) + entries(self.model, images)
-        estimates[seen] = fitted.reshape(len(self.symmetry.swaps), -1).mean(axis=0)
-        return estimates.clip(-self.max_abs, self.max_abs)
 
 
 class _SoSEstimator(Estimator):
@@ -246,13 +228,6 @@ class SoSCompleter(_SoSEstimator, BaseCompleter):
     def _estimate(self, cells: Cells) -> Floats:
         return self.predictor_.at(cells.coords)
 
-    def _check_state(self) -> None:
-        predictor, shape = self.predictor_, self.schema_.shape
-        predictor.offset.check(shape)
-        predictor.fallback.check(shape)
-        if predictor.model.shape != shape:
-            raise InputError("The fitted tensor does not match the labels.")
-
     @property
     def tensor_(self) -> Floats:
         """The estimate of every cell, in the order of `labels_`."""
@@ -318,10 +293,6 @@ class SoSRegressor(_SoSEstimator):
                 f"X holds tensors of shape {sensors.shape[1:]}, but the model's is {self.coef_.shape}."
             )
         return np.tensordot(sensors, self.coef_, 3)
-
-    def _check_state(self) -> None:
-        if self.coef_.ndim != 3:
-            raise InputError("The fitted tensor must have 3 axes.")
 
 
 def _fold_count(held_rows: float) -> int:

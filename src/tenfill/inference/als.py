@@ -6,6 +6,7 @@ import numpy as np
 
 from tenfill.arrays import Floats
 from tenfill.backends.factors import Factors
+from tenfill.backends.interface import Step
 from tenfill.backends.layout import Layout
 from tenfill.backends.solver import solve_rows
 from tenfill.runtime.jit import kernel
@@ -25,7 +26,7 @@ class Descent:
     factors: Factors
     alpha: float
     nonneg: bool = False
-    previous: Floats | None = None
+    previous: Factors | None = None
     streak: int = 0
     squared_error: float = np.inf
     objective: float = np.inf
@@ -39,7 +40,7 @@ class Descent:
     @property
     def dtype(self) -> type:
         """The precision of the factors."""
-        return self.factors.table.dtype.type
+        return self.factors.dtype
 
     def afresh(self, dtype: type) -> "Descent":
         """A descent from the same factors, for other data or in another precision."""
@@ -49,16 +50,16 @@ class Descent:
         """Solve for every mode once. `tol` is a share of the objective; with 0 nothing counts as settled."""
         factors, before = self.factors, self.objective
         if self.previous is None:
-            self.previous = factors.table.copy()
+            self.previous = factors.copy()
         if not self._begin(layout, max(self.streak - 1, 0) / (self.streak + 2), before) and self.streak > 1:
-            factors.table[:] = self.previous
+            factors.stacked[:] = self.previous.stacked
             self.streak = 0
             self._begin(layout, 0.0, before)
         self.streak += 1
         for mode in range(1, len(factors.shape)):
             # Near an exact fit, only residuals keep the digits that a Gram matrix loses.
             exact = self.squared_error < 1e-4 * layout.data.size
-            solve_rows(layout, factors, mode, self.alpha, nonneg=self.nonneg, refine=exact)
+            solve_rows(layout, factors, mode, self.alpha, step=Step(nonneg=self.nonneg, refine=exact))
         self.quiet = self.quiet + 1 if tol and self.objective >= (1 - tol) * before else 0
 
     def _begin(self, layout: Layout, momentum: float, before: float) -> bool:
@@ -72,11 +73,13 @@ class Descent:
         floor, push = layout.dtype(0 if self.nonneg else -np.inf), layout.dtype(momentum)
 
         def step(mode: int) -> float:
-            return _step_ahead(factors.table[spans[mode]], previous[spans[mode]], scales[mode], push, floor)
+            return _step_ahead(
+                factors.table[spans[mode]], previous.table[spans[mode]], scales[mode], push, floor
+            )
 
         penalty = sum(parallel_map(step, range(len(spans))))
         self.squared_error = float(
-            solve_rows(layout, factors, 0, self.alpha, nonneg=self.nonneg, refine=True).sum()
+            solve_rows(layout, factors, 0, self.alpha, step=Step(nonneg=self.nonneg, refine=True)).sum()
         )
         self.objective = self.squared_error + self.alpha * penalty
         return self.objective <= before

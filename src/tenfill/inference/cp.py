@@ -54,7 +54,7 @@ def fit_cp(
     """
     train, held = split or (data, None)
     layouts = cache(partial(Layout.of, train))
-    progress = stages.run(Progress, lambda: _begin(layouts, held, settings, stages))
+    progress = stages.run(lambda: _begin(layouts, held, settings, stages))
     predicted = None
     if held is not None:
         progress = _sweep(progress, layouts, settings, settings.max_iter * 3 // 4, stages)
@@ -73,9 +73,7 @@ def _begin(
     start = Factors.zeros(layout.shape, 0, layout.dtype)
     if settings.graph:
         own = np.random.default_rng([settings.seed, 1])
-        start = stages.run(
-            Factors, partial(graph_start, layout, rank or MAX_CHOSEN_RANK, own, spare=rank is None)
-        )
+        start = stages.run(partial(graph_start, layout, rank or MAX_CHOSEN_RANK, own, spare=rank is None))
     if held is not None and (rank is None or alpha is None):
         search = Search(layout, held, settings.nonneg, rng, stages)
         best = search.best(start, rank, alpha)
@@ -99,7 +97,6 @@ def _sweep(
     """Sweep until the descent settles or has had `last` sweeps."""
 
     def stage(progress: Progress) -> Progress:
-        progress.descent.factors = progress.descent.factors.copy()  # From a file, it is off its cache line.
         for _ in range(min(_STAGE_SWEEPS, last - progress.sweeps)):
             exact = (
                 progress.descent.squared_error < _NEARLY_EXACT**2 * layouts(progress.descent.dtype).data.size

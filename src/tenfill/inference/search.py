@@ -60,9 +60,9 @@ class Search:
     def _confirmed(self, found: Candidate) -> Candidate:
         """The ridge to converge under. Short fits can hide that a weak one goes on to overfit."""
         best = self._fit(found, None, found.alpha, 4 * _SWEEPS)
-        while best.alpha < self.layout.data.size:
+        while best.alpha < self.layout.data.size and best.error >= (1 - _GAIN) * found.error:
             stronger = self._fit(found, None, best.alpha * _RUNG, 4 * _SWEEPS)
-            if stronger.error > (1 + _GAIN) * best.error or best.error < (1 - _GAIN) * found.error:
+            if stronger.error > (1 + _GAIN) * best.error:
                 break
             best = stronger
             if best.error < (1 + 3 * _GAIN) * found.error:
@@ -102,7 +102,7 @@ class Search:
             Descent(factors, alpha, self.nonneg).run(self.layout, sweeps, 1e-4)
             return Candidate(factors, alpha, self._error(factors))
 
-        return self.stages.run(Candidate, stage)
+        return self.stages.run(stage)
 
     def _error(self, factors: Factors) -> float:
         predicted = with_mean_rows(factors, self.layout.data.counts).values(self.held.coords)
@@ -117,9 +117,7 @@ def alive(factors: Factors) -> Factors:
 
 def filled(factors: Factors, rank: int, size: float, nonneg: bool, rng: np.random.Generator) -> Factors:
     """`factors` and random components of joint `size`, `rank` in all; with `nonneg`, made positive."""
-    result = factors.beside(
-        random_components(factors.shape, rank - factors.rank, size, factors.table.dtype.type, rng)
-    )
+    result = factors.beside(random_components(factors.shape, rank - factors.rank, size, factors.dtype, rng))
     if nonneg:
-        np.abs(result.table, out=result.table)
+        np.abs(result.stacked, out=result.stacked)
     return result

@@ -14,12 +14,13 @@ import numpy as np
 
 from tenfill.arrays import Floats
 from tenfill.backends.factors import Factors
+from tenfill.backends.interface import Shard, Weighting
 from tenfill.backends.layout import Layout
 from tenfill.backends.residuals import subtract
 from tenfill.backends.solver import solve_rows
 from tenfill.backends.vector.products import rank_one_sums
-from tenfill.backends.vector.rows import Shard
 from tenfill.graph.wedges import WedgeGraph, squashed
+from tenfill.model.likelihoods.student import Student
 from tenfill.runtime.progress import advance
 
 _AMPLE_WEDGES = 4000  # Per label. With as many, random starts succeed too, and a short search will do.
@@ -84,7 +85,7 @@ def _polish(layout: Layout, model: Factors) -> float:
     for _ in range(10):
         model.balance()
         for mode in range(len(model.shape)):
-            squared = solve_rows(layout, model, mode, 2.0, gain=1 / variance, tails=0.1).sum()
+            squared = solve_rows(layout, model, mode, 2.0, Weighting(Student(tails=0.1), 1 / variance)).sum()
             variance = max(variance * float(squared) / layout.data.size, 1e-7)
     return variance
 
@@ -96,10 +97,10 @@ def _search(layout: Layout, effort: _Effort, max_rows: int, rng: np.random.Gener
     if not len(sizes):
         return Factors.zeros(layout.shape, 0, layout.dtype)
     scale = 2 * float(np.median(sizes))
-    tamed = layout.data.transform(squashed, 0.0, 0.6 * scale)
+    bounded = layout.data.transform(squashed, 0.0, 0.6 * scale)
     # A mode no longer than the search is wide needs no guide.
     guides = {
-        mode: WedgeGraph.of(tamed, mode, max_rows).spectrum(effort.width, rng, steps=6).vectors
+        mode: WedgeGraph.of(bounded, mode, max_rows).spectrum(effort.width, rng, steps=6).vectors
         for mode, size in enumerate(layout.shape)
         if size > effort.width
     }
@@ -107,16 +108,16 @@ def _search(layout: Layout, effort: _Effort, max_rows: int, rng: np.random.Gener
     shards = [parts.derive(_squashed_shard, scale) for parts in layout.shards]
     guesses = random_components(layout.shape, effort.width, np.sqrt(effort.width), layout.dtype, rng)
     for mode, vectors in guides.items():
-        guesses[mode][:] = _tamed(vectors[:, :16] @ guesses[mode][:16])
+        guesses[mode][:] = _normalised(vectors[:, :16] @ guesses[mode][:16])
     for step in range(effort.guided + effort.free):
         for mode, parts in enumerate(shards):
             sums = np.zeros((layout.shape[mode], 2, effort.width), layout.dtype)
-            for first, partial in parts.map(_sums, guesses.table):
-                sums[first : first + len(partial)] += partial[:, :, : effort.width]
+            for first, partial in parts.map(_sums, guesses):
+                sums[first : first + len(partial)] += partial
             better = sums[:, 0]
             if step < effort.guided and mode in guides:
                 better = guides[mode] @ (fading * (guides[mode].T @ better))
-            guesses[mode][:] = last = _tamed(better)
+            guesses[mode][:] = last = _normalised(better)
     linear = np.einsum("ir,ir->r", last, sums[:, 0], dtype=float)
     amounts = linear / np.maximum(np.einsum("ir,ir->r", last**2, sums[:, 1], dtype=float), 1e-30)
     noise = np.mean(np.tanh(sample / scale) ** 2) * np.sqrt(layout.shape).sum() ** 2
@@ -126,7 +127,7 @@ def _search(layout: Layout, effort: _Effort, max_rows: int, rng: np.random.Gener
     return found
 
 
-def _tamed(columns: Floats) -> Floats:
+def _normalised(columns: Floats) -> Floats:
     """Columns scaled to a root mean square of one, then clipped."""
     size = np.sqrt(np.einsum("ir,ir->r", columns, columns) / len(columns))
     scaled = columns / np.where(size > 0, size, 1)
@@ -153,7 +154,7 @@ def _squashed_shard(shard: Shard, scale: float) -> Shard:
     )
 
 
-def _sums(shard: Shard, table: Floats) -> tuple[int, Floats]:
-    out = np.zeros((len(shard.bounds) - 1, 2, table.shape[1]), table.dtype)
-    rank_one_sums(table, shard.bounds, shard.rows, shard.values, out)
-    return shard.first, out
+def _sums(shard: Shard, guesses: Factors) -> tuple[int, Floats]:
+    out: Floats = np.zeros((len(shard.bounds) - 1, 2, guesses.table.shape[1]), guesses.dtype)
+    rank_one_sums(guesses.table, shard.bounds, shard.rows, shard.values, out)
+    return shard.first, out[:, :, : guesses.rank]

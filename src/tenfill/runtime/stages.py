@@ -13,8 +13,8 @@ class Stages:
     run again; so a stage returns everything that it changed, and draws only from seeds of its own.
     """
 
-    def run(self, kind: type[State], stage: Callable[[], State]) -> State:
-        """The result of the next stage, an instance of the dataclass `kind`. It may run stages of its own."""
+    def run(self, stage: Callable[[], State]) -> State:
+        """The next stage's result: dataclasses, arrays and plain values. It may run stages of its own."""
         return stage()
 
     def repeat(

@@ -14,10 +14,12 @@ from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
 
+import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller looks for it)
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
+from tenfill.arrays import Array
 from tenfill.errors import InputError
 
 Item = TypeVar("Item")
@@ -120,3 +122,8 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
 def chunks(length: int, size: int) -> list[slice]:
     """Slices of at most `size` that cover `length` items."""
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def in_chunks(function: Callable[[slice], Array], length: int) -> Array:
+    """`function` of slices of `length` items, in parallel, joined along its results' last axis."""
+    return np.concatenate(parallel_map(function, chunks(max(length, 1), 1 << 14)), axis=-1)

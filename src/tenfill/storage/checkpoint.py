@@ -1,15 +1,21 @@
 """Stages that are kept on disk, so that the same fit, run again, goes on from where it stopped."""
 
+import io
 import os
+import pickle
+import sys
 import warnings
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
 
 from tenfill.errors import InputError, TenfillWarning
 from tenfill.runtime.stages import Stages, State
-from tenfill.storage.archive import read_state, write_state
+from tenfill.storage.archive import blaming
+from tenfill.storage.atomic import replacing
 
 _PREFIX, _SUFFIX = "tenfill-fit-", ".stage"
 
@@ -24,9 +30,9 @@ class Checkpoint(Stages):
         self.folder = folder
         self._place = [0]
 
-    def run(self, kind: type[State], stage: Callable[[], State]) -> State:
+    def run(self, stage: Callable[[], State]) -> State:
         path = self._next()
-        if (state := _read(path, kind)) is None:
+        if (state := _read(path)) is None:
             self._place.append(0)
             try:
                 state = stage()
@@ -40,7 +46,7 @@ class Checkpoint(Stages):
         self, state: State, stage: Callable[[State], State], is_done: Callable[[State], bool]
     ) -> State:
         path = self._next()
-        state = _read(path, type(state)) or state
+        state = _read(path) or state
         while not is_done(state):
             state = stage(state)
             write_state(state, path)
@@ -79,9 +85,27 @@ def checkpointing(location: Any, fingerprint: str) -> Iterator[Checkpoint]:
             folder.rmdir()
 
 
-def _read(path: Path, kind: type[State]) -> State | None:
+def write_state(state: Any, path: Path) -> None:
+    """Keep a stage's result. Only this release reads it, so a pickle will do; the zip adds a checksum."""
+    with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        archive.writestr("state", pickle.dumps(state, protocol=4))
+
+
+class _Unpickler(pickle.Unpickler):
+    """Makes nothing but arrays and tenfill's dataclasses, so that a file cannot name code to run."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        home, found = module.partition(".")[0], getattr(sys.modules.get(module), name, None)
+        is_array = home == "numpy" and name in ("_reconstruct", "ndarray", "dtype", "scalar")
+        if not (is_array or (home == "tenfill" and is_dataclass(found))):
+            raise pickle.UnpicklingError(f"it names {module}.{name}")
+        return found
+
+
+def _read(path: Path) -> Any:
     try:
-        return read_state(path, kind)
+        with path.open("rb") as file, blaming(f"{path} is truncated or damaged"):
+            return _Unpickler(io.BytesIO(zipfile.ZipFile(file).read("state"))).load()
     except FileNotFoundError:
         return None
     except InputError as error:

@@ -8,7 +8,6 @@ from scipy.sparse.linalg import LinearOperator, cg
 from tenfill.arrays import Floats, Ints
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
-from tenfill.errors import InputError
 from tenfill.runtime.jit import kernel
 
 
@@ -19,13 +18,6 @@ class Additive:
     mean: float
     effects: Floats
     offsets: Ints
-
-    def check(self, shape: tuple[int, ...]) -> None:
-        """Refuse effects that belong to another shape."""
-        if self.effects.shape != (sum(shape),) or not np.array_equal(
-            self.offsets, np.cumsum([0, *shape[:-1]])
-        ):
-            raise InputError("The additive effects do not match the labels.")
 
     def predict(self, coords: Ints) -> Floats:
         """Estimates at cells (n, n_modes); a negative code has no effect."""

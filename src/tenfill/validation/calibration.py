@@ -1,7 +1,7 @@
 """Intervals from the errors that a model made on held-out rows."""
 
 from dataclasses import dataclass
-from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -11,11 +11,21 @@ from tenfill.data.dataset import Dataset
 from tenfill.data.keys import fibre_keys
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import Symmetry
-from tenfill.errors import InputError
 
 _SCORES = np.linspace(-4.0, 4.0, 81)
 _ROWS_PER_BAND = 80
 _MAX_BANDS = 10
+
+
+class Forecast(NamedTuple):
+    """A model's `mean` of each cell, and the `location` and `spread` of a new observation.
+
+    The last two may be on a latent scale of the model's own, on which its errors are then calibrated.
+    """
+
+    mean: Floats
+    location: Floats
+    spread: Floats
 
 
 @dataclass(frozen=True)
@@ -48,21 +58,18 @@ class Calibration:
     """Quantiles of error / spread, in bands of the predicted value.
 
     `quantiles[b, s]` belongs to predictions near `centres[b]`, and to the probability below the
-    s-th of 81 even normal scores from -4 to 4. `typical` is the spread of a model that states
+    normal score `scores[s]`. `typical` is the spread of a model that states
     none, and `unknown` is what an unseen label adds to it. Where whole fibres were held out,
     cells in the `fibres` that were seen err less, by the factor `narrowing`.
     """
 
+    scores: Floats
     centres: Floats
     quantiles: Floats
     typical: float
     unknown: float
     narrowing: float = 1.0
     fibres: SeenFibres | None = None
-
-    def __post_init__(self) -> None:
-        if self.quantiles.shape != (*self.centres.shape, len(_SCORES)) or not len(self.centres):
-            raise InputError("The calibration needs one row of quantiles for each band.")
 
     def narrowed(self, coords: Ints, spread: Floats) -> Floats:
         """The spread to use at these cells."""
@@ -74,23 +81,21 @@ class Calibration:
 
     def interval(self, predicted: Floats, spread: Floats, level: float) -> tuple[Floats, Floats]:
         """Limits that hold a new observation with probability `level`, and always the prediction."""
-        if not isinstance(level, Real) or not 0 < level < 1:
-            raise InputError(f"level must lie between 0 and 1, as in 0.9; got {level!r}.")
         score = ndtri(0.5 + level / 2)
         below, above = (
-            np.interp(predicted, self.centres, [np.interp(side, _SCORES, row) for row in self.quantiles])
+            np.interp(predicted, self.centres, [np.interp(side, self.scores, row) for row in self.quantiles])
             for side in (-score, score)
         )
         return predicted + spread * np.minimum(below, 0), predicted + spread * np.maximum(above, 0)
 
     def errors(self, predicted: Floats, scores: Floats) -> Floats:
         """Normal `scores`, (draws, n), as errors per unit of spread: of mean zero, in the held-out shape."""
-        density = np.exp(-0.5 * _SCORES**2)
+        density = np.exp(-0.5 * self.scores**2)
         centred = self.quantiles - (self.quantiles @ density / density.sum())[:, None]
         band = np.searchsorted((self.centres[1:] + self.centres[:-1]) / 2, predicted)
         out = np.empty_like(scores)
         for index, row in enumerate(centred):
-            out[:, band == index] = np.interp(scores[:, band == index], _SCORES, row)
+            out[:, band == index] = np.interp(scores[:, band == index], self.scores, row)
         return out
 
 
@@ -102,7 +107,7 @@ def calibrate(
     `scattered` marks single cells that were held out beside whole fibres.
     """
     if len(errors) < 2:
-        return Calibration(np.zeros(1), _SCORES[None], unknown, unknown)
+        return Calibration(_SCORES, np.zeros(1), _SCORES[None], unknown, unknown)
     typical = root_mean_square(errors[~scattered])
     scale = np.broadcast_to(typical if spread is None else spread, errors.shape)
     standard = np.divide(errors, scale, out=np.zeros_like(errors), where=scale > 0)
@@ -117,7 +122,7 @@ def calibrate(
     trust = 1 / (1 + _ROWS_PER_BAND / 2 / len(bands[0]))  # A band leans on the others while it is short.
     quantiles = [trust * _quantiles(standard[band]) + (1 - trust) * overall for band in bands]
     centres = np.array([np.median(predicted[band]) for band in bands])
-    return Calibration(centres, np.array(quantiles), typical, unknown, narrowing)
+    return Calibration(_SCORES, centres, np.array(quantiles), typical, unknown, narrowing)
 
 
 def _quantiles(sample: Floats) -> Floats:

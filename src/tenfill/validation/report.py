@@ -67,12 +67,16 @@ class Report:
 
 @dataclass(frozen=True)
 class Trial:
-    """What a model fitted to `train` predicted for the rows `held`, and the spread it stated, if any."""
+    """What a model fitted to `train` predicted for the rows `held`, and the spread it stated, if any.
+
+    A model with a latent scale gives its locations there and their errors, as `latent`.
+    """
 
     train: Dataset
     held: Observations
     predicted: Floats
     spread: Floats | None = None
+    latent: tuple[Floats, Floats] | None = None
 
 
 def assess(
@@ -102,8 +106,11 @@ def assess(
     stated = [trial.spread for trial in trials if trial.spread is not None]
     scattered = holdout.is_scattered(held.coords)
     scattered &= not scattered.all()
+    latent = np.hstack(
+        [trial.latent or (trial.predicted, trial.held.values - trial.predicted) for trial in trials]
+    )
     calibration = calibrate(
-        predicted, held.values - predicted, np.concatenate(stated) if stated else None, deviation, scattered
+        latent[0], latent[1], np.concatenate(stated) if stated else None, deviation, scattered
     )
     if calibration.narrowing != 1:
         calibration = replace(calibration, fibres=SeenFibres.of(data, holdout.mode, holdout.schema.symmetry))

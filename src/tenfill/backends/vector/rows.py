@@ -5,17 +5,18 @@ a workspace; the workspace is transposed, so that a vector holds one entry of ev
 the matrices are then factored side by side. Short rows thus cost as little to solve as to sum.
 """
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaincinv, ndtr, ndtri
+from scipy.special import ndtri
 
 from tenfill.arrays import Bools, Floats, Ints
+from tenfill.backends.interface import Shard
 from tenfill.backends.vector.products import BLOCK, Count, combine, dot_products, gather_products, line_zeros
 from tenfill.backends.vector.simd import (
     TILE_ROWS,
     add_outer_products,
+    call,
     flush,
     lanes_of,
     larger,
@@ -32,65 +33,32 @@ from tenfill.runtime.jit import inner, kernel
 _GRADIENT, _PULL, _ORIGIN, _NOISE, _PIVOT, _EXTRA_LINES = 0, 4, 5, 6, 7, 8
 _DESCENT_PASSES = 12
 
-GROSS = 50.0  # Standard deviations beyond which a residual is an error in the data, not noise.
-
 # A look-up among 4,096 quantiles is several times faster than a logarithm and a cosine.
-_NORMALS = ndtri((np.arange(4096) + 0.5) / 4096)
-_NORMALS = np.random.default_rng(0).permutation(_NORMALS / _NORMALS.std())
+NORMALS = ndtri((np.arange(4096) + 0.5) / 4096)
+NORMALS = np.random.default_rng(0).permutation(NORMALS / NORMALS.std())
 
 
-@cache
-def jitters(tails: float, dtype: type) -> Floats:
-    """Draws of Student's latent precision, over their expectation; ones for normal noise."""
-    if not tails:
-        return np.ones(2 * BLOCK, dtype)
-    shape = (1 / tails + 1) / 2
-    return (gammaincinv(shape, ndtr(_NORMALS)) / shape).astype(dtype)
+class Data(NamedTuple):
+    """The mode's labels start at row `offset` of `table`. The rest is as in `Weighting` and `Step`.
 
-
-class Shard(NamedTuple):
-    """The observations of consecutive labels of one mode, from `first` on.
-
-    Label `first + i` has those from `bounds[i]` to `bounds[i + 1]`. `rows`, (n_modes - 1, n),
-    holds their table rows in the other modes. `weights` is empty if all are one. A label with
-    very many observations is spread over several shards, each of which is a `piece`.
-    """
-
-    first: int
-    piece: bool
-    bounds: Ints
-    rows: Ints
-    values: Floats
-    weights: Floats
-
-
-class Likelihood(NamedTuple):
-    """How observations count. The mode's labels start at row `offset` of `table`.
-
-    An observation's weight is its own, times `gain`, times the `scales` (one per table row, or
-    empty) of all its labels. With `refine`, the solver works on residuals from the current rows,
-    which is more exact and yields their squared errors. It also allows Student's t noise, with
-    `tails` = 1 / degrees of freedom: each weight is multiplied by its precision's expectation
-    given the residual, times one of the `jitter`s, which have a mean of one and start from `seed`.
-    The squared errors then leave out `GROSS` ones.
+    `working` is the address of the likelihood's function, or 0 for plain least squares. It is given
+    windows of `normals`. Here and below, an empty array stands for None.
     """
 
     table: Floats
     offset: int
-    rank: int
-    gain: float
-    scales: Floats
     refine: bool
-    tails: float
-    jitter: Floats
     seed: int
+    working: int
+    parameters: Floats
+    normals: Floats
+    precision: float
+    scales: Floats
+    share: float
 
 
 class Prior(NamedTuple):
-    """Label i's row has mean `means[i]` and precision `base + strength[i] * coupled`.
-
-    The matrices are (rank, rank) and the means (n_labels, width); one mean or strength serves all.
-    """
+    """As `Gaussian`, with means as wide as the table."""
 
     base: Floats
     coupled: Floats
@@ -99,77 +67,72 @@ class Prior(NamedTuple):
 
 
 class Move(NamedTuple):
-    """Where the labels in `active` (all, if it is empty) go.
-
-    They go `reach` times the way to the optimum, plus `noise` times a draw from the posterior,
-    which depends on the seed and the label alone. With `nonneg` they descend within the orthant.
-    """
+    """As `Step`."""
 
     active: Bools
-    reach: float
+    relaxation: float
     noise: float
     nonneg: bool
 
 
 @inner
 def _add_row(
-    shard: Shard, index: int, data: Likelihood, work: Floats, lane: Count, scratch: Floats, terms: Floats
+    shard: Shard, index: int, data: Data, rank: int, work: Floats, lane: Count, scratch: Floats, terms: Floats
 ) -> float:
     """Sum one label's Gram matrix and gradient into `lane` of `work`; return its weighted squared error."""
     table, rows, values, weights, scales = data.table, shard.rows, shard.values, shard.weights, data.scales
     width, lanes, stride = table.shape[1], lanes_of(table), work.shape[1]
     row = data.offset + shard.first + index
-    errors, mass, jitter = terms[0], terms[1], data.jitter
-    weighted = len(weights) > 0 or len(scales) > 0 or data.tails > 0 or data.gain != 1
-    one, tails = table.dtype.type(1), table.dtype.type(data.tails)
-    gain = table.dtype.type(data.gain) * (scales[row] if len(scales) else one)
-    limit = table.dtype.type(GROSS**2 if tails else np.inf)
+    errors, mass, fitted = terms[0], terms[1], terms[2]
+    weighted = len(weights) > 0 or data.working != 0
+    zero, share = table.dtype.type(0), table.dtype.type(data.share)
+    gain = table.dtype.type(data.precision * (scales[row] if len(scales) else 1))
     first, end = shard.bounds[index], shard.bounds[index + 1]
     squared = 0.0
     for start in range(first, max(end, first + 1), BLOCK):
         count, fresh = min(BLOCK, end - start), start == first
         gather_products(table, rows, start, count, scratch)
-        if data.refine:
-            dot_products(scratch, count, table, row, errors)
         for t in range(count):
-            errors[t] = (
-                values[np.uint64(start + t)] - errors[t] if data.refine else values[np.uint64(start + t)]
-            )
+            errors[t] = values[np.uint64(start + t)]
             mass[t] = gain * weights[np.uint64(start + t)] if len(weights) else gain
-        for factor in range(len(rows) if len(scales) else 0):
-            for t in range(count):
-                mass[t] *= scales[np.uint32(rows[factor, np.uint64(start + t)])]
         if data.refine:
-            block = one - one
-            drawn = mix(np.uint64(data.seed) + np.uint64((row << 32) + start - first)) % np.uint64(
-                len(jitter) - BLOCK
-            )
+            dot_products(scratch, count, table, row, fitted)
+            for factor in range(len(rows) if len(scales) else 0):
+                for t in range(count):
+                    mass[t] *= scales[np.uint32(rows[factor, np.uint64(start + t)])]
+            if data.working:
+                key = mix(np.uint64(data.seed) + np.uint64((row << 32) + start - first))
+                normals = data.normals[np.int64(key % np.uint64(len(NORMALS) - BLOCK)) :]
+                call(
+                    data.working,
+                    (errors[:count], fitted[:count], mass[:count], normals[:count], data.parameters),
+                )
+            block = zero
             for t in range(count):
-                square = errors[t] * errors[t]
-                score = mass[t] * square
-                mass[t] *= jitter[drawn + np.uint64(t)] * (one + tails) / (one + tails * score)
-                block += mass[t] * square if score < limit else one - one
+                errors[t] -= fitted[t]
+                mass[t] *= share
+                block += mass[t] * errors[t] * errors[t]
             squared += float(block)
         for t in range(count if weighted else 0):
             mass[t] = np.sqrt(mass[t])
             errors[t] *= mass[t]
-        for column in range(0, width if data.rank else 0, lanes):
+        for column in range(0, width if rank else 0, lanes):
             target = (width + _GRADIENT) * stride + (column + lane) * lanes
             for t in range(count if weighted else 0):
                 store(scratch, t * width + column, load(scratch, t * width + column) * splat(table, mass[t]))
             gradient = combine(scratch, column, count, width, errors)
             store(work, target, gradient if fresh else gradient + load(work, target))
         for column in range(0, width, lanes):
-            for line in range(column - column % TILE_ROWS, data.rank, TILE_ROWS):
+            for line in range(column - column % TILE_ROWS, rank, TILE_ROWS):
                 target = line * stride + (column + lane) * lanes
                 add_outer_products(scratch, line, column, count, width, work, target, stride, fresh)
     return squared
 
 
 @inner
-def _assemble(labels: Ints, data: Likelihood, prior: Prior, move: Move, work: Floats) -> None:
+def _assemble(labels: Ints, data: Data, rank: int, prior: Prior, move: Move, work: Floats) -> None:
     """Turn the lanes of `work` into one system for each label's step from its origin, prior included."""
-    table, rank, means, base, coupled = data.table, data.rank, prior.means, prior.base, prior.coupled
+    table, means, base, coupled = data.table, prior.means, prior.base, prior.coupled
     width, lanes, stride = table.shape[1], lanes_of(table), work.shape[1]
     zero = splat(table, 0)
     for lane in range(len(labels)):
@@ -195,7 +158,7 @@ def _assemble(labels: Ints, data: Likelihood, prior: Prior, move: Move, work: Fl
         state = mix(np.uint64(data.seed) + np.uint64(labels[lane]))
         for column in range(rank):
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-            work[width + _NOISE, column * lanes + lane] = _NORMALS[state >> np.uint64(52)]
+            work[width + _NOISE, column * lanes + lane] = NORMALS[state >> np.uint64(52)]
 
     strength = load(work, (width + _PIVOT) * stride)
     pull, gradient = (width + _PULL) * stride, (width + _GRADIENT) * stride
@@ -214,7 +177,7 @@ def _assemble(labels: Ints, data: Likelihood, prior: Prior, move: Move, work: Fl
 
 @inner
 def _factor_and_solve(
-    work: Floats, rank: int, width: int, reach: float, noise: float, epsilon: float
+    work: Floats, rank: int, width: int, relaxation: float, noise: float, epsilon: float
 ) -> None:
     """Cholesky's method in every lane; the step is left in line `rank`."""
     lanes, stride = lanes_of(work), work.shape[1]
@@ -245,7 +208,7 @@ def _factor_and_solve(
             store(work, at + 3 * stride + column, d * scale)
     for column in range(0, rank * lanes, lanes):
         drawn = splat(work, noise) * load(work, (width + _NOISE) * stride + column)
-        store(work, step + column, splat(work, reach) * load(work, step + column) + drawn)
+        store(work, step + column, splat(work, relaxation) * load(work, step + column) + drawn)
     for i in range(rank - 1, -1, -1):
         solved = load(work, step + i * lanes) * load(work, pivots + i * lanes)
         store(work, step + i * lanes, solved)
@@ -273,18 +236,18 @@ def _descend(work: Floats, rank: int, width: int) -> None:
                 store(work, gradient + j * lanes, load(work, gradient + j * lanes) - entry * (after - before))
 
 
-@kernel
-def solve_summed(
-    labels: Ints, first: int, data: Likelihood, prior: Prior, move: Move, work: Floats, out: Floats
+@inner
+def _solve_lanes(
+    labels: Ints, first: int, data: Data, rank: int, prior: Prior, move: Move, work: Floats, out: Floats
 ) -> None:
     """Solve for the `labels` whose sums lie in the lanes of `work`; label i goes to `out[i - first]`."""
-    width, lanes, stride, rank = out.shape[1], lanes_of(out), work.shape[1], data.rank
+    width, lanes, stride = out.shape[1], lanes_of(out), work.shape[1]
     epsilon = float(np.finfo(out.dtype).eps)
-    _assemble(labels, data, prior, move, work)
+    _assemble(labels, data, rank, prior, move, work)
     if move.nonneg:
         _descend(work, rank, width)
     else:
-        _factor_and_solve(work, rank, width, move.reach, move.noise, epsilon)
+        _factor_and_solve(work, rank, width, move.relaxation, move.noise, epsilon)
     origin = (width + _ORIGIN) * stride
     for column in range(0, rank * lanes, lanes):
         # A component on its way to zero would otherwise crawl through the subnormal numbers.
@@ -300,27 +263,32 @@ def solve_summed(
 
 @kernel
 def solve_shard(
-    shard: Shard, data: Likelihood, prior: Prior, move: Move, out: Floats, squared: Floats
+    shard: Shard, data: Data, rank: int, prior: Prior, move: Move, out: Floats, squared: Floats
 ) -> Floats:
     """Write each active label's new row to `out` and its squared error, before the move, to `squared`.
 
-    A piece is only summed: the workspaces that its label's pieces return add up for `solve_summed`.
+    With a `rank` of zero nothing is solved for. Nor is a partial shard, for which the lower triangle
+    of its Gram matrix is returned, above its gradient: (width + 1, width).
     """
-    table, width = data.table, data.table.shape[1]
+    table, width, lanes = data.table, data.table.shape[1], lanes_of(data.table)
     # A line holds a square of lanes x lanes for each vector of columns, and one spare vector
     # so that lines do not compete for the same cache sets.
-    work = line_zeros(table, width + _EXTRA_LINES, (width + 1) * lanes_of(table))
+    work = line_zeros(table, width + _EXTRA_LINES, (width + 1) * lanes)
     scratch, terms = (
         line_zeros(table, np.int64(BLOCK), width),
-        line_zeros(table, np.int64(2), np.int64(BLOCK)),
+        line_zeros(table, np.int64(3), np.int64(BLOCK)),
     )
-    labels, waiting = np.zeros(lanes_of(table), np.int64), np.int64(0)
+    labels, waiting = np.zeros(lanes, np.int64), np.int64(0)
     for index in range(len(out)):
         if not len(move.active) or move.active[shard.first + index]:
-            squared[index] = _add_row(shard, index, data, work, waiting, scratch, terms)
+            squared[index] = _add_row(shard, index, data, rank, work, waiting, scratch, terms)
             labels[waiting] = shard.first + index
-            waiting += 1
-        if not shard.piece and (waiting == len(labels) or (waiting and index == len(out) - 1)):
-            solve_summed(labels[:waiting], shard.first, data, prior, move, work, out)
+            waiting += rank > 0 and not shard.is_partial
+        if waiting == lanes or (waiting and index == len(out) - 1):
+            _solve_lanes(labels[:waiting], shard.first, data, rank, prior, move, work, out)
             waiting = np.int64(0)
-    return work
+    sums = line_zeros(table, (width + 1) * shard.is_partial, width)
+    for line in range(len(sums)):
+        for column in range(0, width, lanes):
+            store(sums, line * width + column, load(work, line * work.shape[1] + column * lanes))
+    return sums

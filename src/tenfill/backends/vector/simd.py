@@ -203,6 +203,24 @@ def add_outer_products(
         code.store(target, builder.load(slot))
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _call(typing: Any, address: Any, arguments: Any) -> Any:
+    """Call the compiled function at `address`, which returns nothing, with a tuple of `arguments`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kinds, convention = list(arguments), context.call_conv
+        function = builder.inttoptr(values[0], convention.get_function_type(types.none, kinds).as_pointer())
+        convention.call_function(
+            builder, function, types.none, kinds, cgutils.unpack_tuple(builder, values[1])
+        )
+        return context.get_dummy_value()
+
+    return types.none(address, arguments), generate
+
+
+call: Any = _call
+
+
 def _define_arithmetic(instruction: str, *operators: Any) -> None:
     def typer(left: Any, right: Any) -> Any:
         return left if isinstance(left, Vector) and left == right else None

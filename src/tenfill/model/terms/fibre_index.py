@@ -1,4 +1,4 @@
-"""Residuals, looked up by fibre: what the rows beside a cell say that the factors do not."""
+"""Residuals, looked up by fibre."""
 
 from dataclasses import dataclass
 
@@ -8,9 +8,6 @@ from tenfill.arrays import Floats, Ints
 from tenfill.data.keys import fibre_keys, runs
 from tenfill.runtime.jit import kernel
 
-_WINDOW = 12  # Neighbours on each side.
-_LONGEST = 8.0  # The reach of the widest kernel, in usual gaps. Each of the others has a quarter of the last.
-KERNELS = 3
 _LOW = np.uint64(1 << 22)
 
 
@@ -52,16 +49,16 @@ class FibreIndex:
         )
         return FibreIndex(mode, buckets, keys, bounds, totals, along, residuals[: len(along)].copy())
 
-    def sums(self, coords: Ints, at: Floats) -> Floats:
+    def sums(self, coords: Ints, at: Floats, reach: float, kernels: int, window: int) -> Floats:
         """Sums of residuals and of their weights, for cells at the places `at` (or none).
 
-        They are (1 or 1 + KERNELS, 2, n). The first pair is over the cell's whole fibre, and the
-        others fade with distance from it.
+        They are (1 or 1 + kernels, 2, n). The first pair is over the cell's whole fibre, and the
+        others fade with distance from it, as `FibreMeans` describes.
         """
-        out = np.zeros((1 + KERNELS if len(self.places) else 1, 2, len(coords)), np.float32)
+        out = np.zeros((1 + kernels if len(self.places) else 1, 2, len(coords)), np.float32)
         shift = np.uint64(65 - (len(self.buckets) - 1).bit_length())
         index = self.buckets, self.keys, self.bounds, self.totals, self.places, self.residuals
-        _look_up(*index, _fibre_keys(coords, self.mode), shift, at, out)
+        _look_up(*index, _fibre_keys(coords, self.mode), shift, at, reach, window, out)
         return out
 
 
@@ -81,6 +78,8 @@ def _look_up(
     wanted: Ints,
     shift: np.uint64,
     at: Floats,
+    reach: float,
+    window: int,
     out: Floats,
 ) -> None:
     for cell in range(len(wanted)):
@@ -96,9 +95,9 @@ def _look_up(
             while low < high:
                 middle = (low + high) // 2
                 low, high = (middle + 1, high) if places[middle] < at[cell] else (low, middle)
-            for row in range(max(first, low - _WINDOW), min(end, low + _WINDOW)):
-                weight = np.exp(np.float32(-min(abs(places[row] - at[cell]) / _LONGEST, 5.0)))
-                for line in range(1, 1 + KERNELS):
+            for row in range(max(first, low - window), min(end, low + window)):
+                weight = np.exp(np.float32(-min(abs(places[row] - at[cell]) / reach, 5.0)))
+                for line in range(1, len(out)):
                     out[line, 0, cell] += weight * residuals[row]
                     out[line, 1, cell] += weight
-                    weight = (weight * weight) * (weight * weight) if line < KERNELS else weight
+                    weight = (weight * weight) * (weight * weight) if line < len(out) - 1 else weight

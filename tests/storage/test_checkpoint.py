@@ -106,3 +106,16 @@ def test_settings_that_could_not_resume_are_refused(tmp_path):
     ]:
         with pytest.raises(InputError, match=cause):
             CPCompleter(**settings).fit(X, y)
+
+
+def test_a_stage_that_names_code_is_not_run(tmp_path):
+    class Printer:
+        def __reduce__(self):
+            return (tmp_path / "ran").touch, ()
+
+    model = CPCompleter(2, 0.1, checkpoint=tmp_path)
+    fit_until(model, 1)
+    checkpoint.write_state(Printer(), max(tmp_path.glob("*/*")))
+    with pytest.warns(TenfillWarning, match="it names .* run again"):
+        model.fit(X, y)
+    assert not (tmp_path / "ran").exists()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tenfill.bayes.fibres import FibreIndex
+from tenfill.model.terms.fibre_index import FibreIndex
 
 
 def test_sums_match_the_twin():
@@ -10,7 +10,7 @@ def test_sums_match_the_twin():
     coords = np.argwhere(rng.random((6, 12, 5)) < 0.4).astype(np.int32)
     residuals, places = rng.standard_normal(len(coords)).astype(np.float32), rng.permutation(12) * 0.7
     cells = np.argwhere(np.ones((7, 12, 5))).astype(np.int32)
-    sums = FibreIndex.of(coords, residuals, 1, places).sums(cells, places[cells[:, 1]])
+    sums = FibreIndex.of(coords, residuals, 1, places).sums(cells, places[cells[:, 1]], 8.0, 3, 12)
 
     together = (cells[:, None, [0, 2]] == coords[None, :, [0, 2]]).all(axis=2)
     distances = np.abs(places[cells[:, 1], None] - places[coords[:, 1]])

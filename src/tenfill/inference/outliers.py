@@ -3,29 +3,28 @@
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
-from tenfill.bayes.correction import scored
-from tenfill.bayes.model import BayesModel
 from tenfill.data.dataset import Dataset
 from tenfill.data.keys import hash_rows
 from tenfill.data.observations import Observations
-from tenfill.table.schema import Schema
+from tenfill.inference.correction import scored
+from tenfill.model.model import Model
 from tenfill.validation.report import Outlier
 
 _SCORE = 10.0  # Standard deviations.
 _MOST = 1000
 
 
-def find_outliers(data: Dataset, scores: Dataset, model: BayesModel, schema: Schema) -> list[Outlier]:
+def find_outliers(data: Dataset, scores: Dataset, model: Model) -> list[Outlier]:
     """The rows of `data` whose `scores` are largest, the worst first."""
     far = _far_rows(scores.gather(_far_rows))
     if not len(far):
         return []
     rows = data.gather(_rows_at, _keys(far))
-    found = scored(model.units.standardise(rows), model.posterior).values
-    expected = model.units.restore(model.posterior.means(rows.coords))
+    found = scored(model.standardise(rows), model.posterior, model.shift).values
+    expected = model.likelihood.observe(model.units.restore(model.posterior.means(rows.coords)))
     return [
         Outlier(
-            schema.labels_of(rows.coords[row]),
+            model.schema.labels_of(rows.coords[row]),
             float(rows.values[row]),
             float(expected[row]),
             float(found[row]),

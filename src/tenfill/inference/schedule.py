@@ -1,0 +1,190 @@
+"""How wide the chains grow and how long they run.
+
+The chains first learn without a fold of the rows. They advance together, a run of sweeps at a
+time, and their error on the folds settles the width and the end of the burn-in. They then take in
+every row, and are sampled.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from tenfill.arrays import Floats
+from tenfill.backends.factors import Factors
+from tenfill.data.observations import Observations
+from tenfill.inference.diagnostics import has_spectral_gap
+from tenfill.inference.gibbs import Chain, Target
+from tenfill.model.posterior import Block, Posterior
+from tenfill.runtime.progress import advance
+from tenfill.runtime.stages import Stages
+from tenfill.runtime.threads import parallel_map, threads_in_use
+
+# Each width, and the share of the loss that the one before it must have saved. A doubling
+# costs up to four times as much, and tends to save less than half of what the last one did.
+WIDTHS = {16: 0.0, 32: 0.0, 64: 0.02, 128: 0.08}
+_WORTHWHILE = 0.005  # The share of the loss that a wider or a further run has to save.
+_MAX_RUNS = 25  # Of burn-in at the final width.
+_MAX_BLOCKS, _KEPT_BYTES = 32, 64e6  # A posterior keeps fewer blocks of large factors, down to 8.
+
+
+@dataclass(frozen=True)
+class Run:
+    """Chains after some sweeps, and the blocks that each made on the way."""
+
+    chains: list[Chain]
+    blocks: list[list[Block]]
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Deals chains out to the `targets` in turn, and stops short at the `deadline` of `time.monotonic`."""
+
+    targets: Sequence[Target]
+    stages: Stages
+    deadline: float
+
+    @property
+    def is_late(self) -> bool:
+        """Whether the deadline has passed."""
+        return time.monotonic() > self.deadline
+
+    def run(self, chains: Sequence[Chain], spans: Sequence[int]) -> Run:
+        """Copies of the chains after a block of each of these numbers of sweeps."""
+        return self.stages.run(partial(self._run, chains, spans))
+
+    def posteriors(self, run: Run) -> list[Posterior]:
+        """For each target, the posterior of its chains."""
+        step = len(self.targets)
+        return [
+            Posterior(target.symmetry, tuple(block for made in run.blocks[first::step] for block in made))
+            for first, target in enumerate(self.targets)
+        ]
+
+    def _run(self, chains: Sequence[Chain], spans: Sequence[int]) -> Run:
+        run = Run([chain.copy() for chain in chains], [[] for _ in chains])
+        # A chain to a thread beats sharing out each sweep, unless that leaves threads idle, or the
+        # sweeps are so short that the threads would mostly wait for the interpreter.
+        apart = len(chains) >= threads_in_use() and 5000 < self.targets[0].layout.data.size < 300_000
+        for span in spans:
+            for batch in [range(len(chains))] if apart else [[index] for index in range(len(chains))]:
+                parallel_map(partial(self._add_block, run, span), batch)
+            if self.is_late:
+                break
+        return run
+
+    def _add_block(self, run: Run, sweeps: int, index: int) -> None:
+        """Run one chain on, for one sweep at least."""
+        chain, done = run.chains[index], 0
+        mean = Factors.zeros(chain.factors.shape, chain.factors.rank, np.float32)
+        while not done or (done < sweeps and not self.is_late):
+            chain.sweep(self.targets[index % len(self.targets)])
+            mean.stacked[:] += chain.factors.stacked
+            done += 1
+        mean.stacked[:] /= done
+        spare = np.random.default_rng([chain.seed, chain.sweeps, 0]).standard_normal(
+            (len(mean.shape), mean.rank)
+        )
+        run.blocks[index].append(Block(mean, chain.factors.copy(), tuple(chain.priors), chain.noise, spare))
+
+
+@dataclass(frozen=True)
+class Scored(Run):
+    """A run, and its `errors` on the held-out rows."""
+
+    errors: Floats
+
+    @property
+    def loss(self) -> float:
+        """A mean absolute error that a few wild rows cannot sway: far steadier than the RMSE."""
+        sizes = np.abs(self.errors)
+        return max(
+            float(np.minimum(sizes, 3 * np.quantile(sizes, 0.9)).mean()), 5e-6
+        )  # Single precision ends there.
+
+    def beats(self, other: "Scored") -> bool:
+        """Whether its squared error is clearly lower, or no higher while most errors are far smaller."""
+        # A common shift is left out of it, since the correction puts the mean back.
+        excess = (self.errors - self.errors.mean()) ** 2 - (other.errors - other.errors.mean()) ** 2
+        closer = np.median(np.abs(self.errors)) < 0.8 * np.median(np.abs(other.errors))
+        return bool(excess.mean() < (1 if closer else -2) * excess.std() / np.sqrt(len(excess)))
+
+
+@dataclass(frozen=True)
+class BurnIn:
+    """Takes chains from their start to where they settle. The runner's target k lacks `held[k]`."""
+
+    runner: Runner
+    held: Sequence[Observations]
+
+    def finish(self, chains: Sequence[Chain]) -> Run:
+        """Relax the likelihood, widen the chains, and run them on, for as long as each of these helps."""
+        first = self.advance(chains)
+        best = self._widened(relaxed := self._relaxed(first))
+        # Few held-out rows cannot show a slow gain, so it takes several quiet runs to trust them.
+        patience, blocks = 3 if len(best.errors) < 500 else 1, best.blocks
+        quiet = int(best is relaxed and best.loss > (1 - 2 * _WORTHWHILE) * first.loss)
+        for done in range(_MAX_RUNS):
+            if quiet == patience or self.runner.is_late:
+                break
+            advance("Settling", done / _MAX_RUNS)
+            before, best = best, self.advance(best.chains)
+            blocks = [old[2 - 4 * patience :] + new for old, new in zip(blocks, best.blocks, strict=True)]
+            quiet += best.loss > (1 - 2 * _WORTHWHILE) * before.loss
+        return Run(best.chains, blocks)
+
+    def advance(self, chains: Sequence[Chain], discarded: int = 0) -> Scored:
+        """The chains after one more run."""
+        run = self.runner.run(self.runner.run(chains, [discarded]).chains if discarded else chains, [5] * 4)
+        pairs = zip(self.held, self.runner.posteriors(run), strict=True)
+        errors = [rows.values - posterior.means(rows.coords) for rows, posterior in pairs]
+        return Scored(run.chains, run.blocks, np.concatenate(errors))
+
+    def _relaxed(self, first: Scored) -> Scored:
+        if (likelihood := first.chains[0].likelihood.relaxed()) is None or self.runner.is_late:
+            return first
+        light = self.advance([replace(chain, likelihood=likelihood) for chain in first.chains])
+        sizes = np.abs(light.errors)
+        if np.mean(sizes > 8 * np.median(sizes)) < 0.005 or self.runner.is_late:  # No outliers to speak of.
+            return light
+        robust = self.advance(first.chains)
+        return robust if robust.beats(light) else light
+
+    def _widened(self, best: Scored) -> Scored:
+        data, gain = self.runner.targets[0].layout.data, np.inf
+        for done, (width, needed) in enumerate(WIDTHS.items()):
+            if width <= best.chains[0].factors.rank:
+                continue
+            # Factors that far outnumber the rows would stay at their prior.
+            if (
+                gain < needed
+                or width * sum(data.shape) > 3 * data.size
+                or best.loss < 1e-3
+                or self.runner.is_late
+            ):
+                break
+            if has_spectral_gap(self.runner.posteriors(best)[0], np.concatenate(data.counts).astype(float)):
+                break
+            advance("Choosing the rank", done / len(WIDTHS))
+            wider = self.advance([chain.widened(width) for chain in best.chains], 10)
+            gain = 1 - wider.loss / best.loss
+            # On few held-out rows a small gain may not show; the wider model is then safer, and cheap.
+            if gain > _WORTHWHILE - 100 / len(best.errors):
+                best = wider
+        return best
+
+
+def sample_posterior(runner: Runner, chains: Sequence[Chain], discarded: int, sweeps: int) -> Run:
+    """Let the chains take in the runner's rows for some `discarded` sweeps, then keep about `sweeps` more."""
+    kept = int(np.clip(_KEPT_BYTES / (2 * chains[0].factors.stacked.nbytes), 8, _MAX_BLOCKS))
+    rounds = -(-min(kept, len(chains) * sweeps // 3) // (2 * len(chains)))
+    span, run = max(3, round(sweeps / 2 / rounds)), runner.run(chains, [discarded])
+    for done in range(rounds):
+        advance("Sampling", done / rounds)
+        if runner.is_late:
+            break
+        before, run = run.blocks if done else [[] for _ in chains], runner.run(run.chains, [span, span])
+        run = Run(run.chains, [old + new for old, new in zip(before, run.blocks, strict=True)])
+    return run

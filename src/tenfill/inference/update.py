@@ -1,0 +1,124 @@
+"""Taking in new observations without the old ones.
+
+What the old observations say of a label is summed up as a Gaussian about its present row. Its
+precision is the prior's, plus the label's weight so far times the Gram matrix of an average
+observation, which follows from the factors. The row solver then combines that with the new rows.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tenfill.arrays import Floats, Ints
+from tenfill.backends.factors import Factors, table_offsets, table_rows
+from tenfill.backends.interface import Gaussian, Step, Weighting
+from tenfill.backends.layout import Layout
+from tenfill.backends.solver import solve_rows
+from tenfill.data.dataset import LocalDataset
+from tenfill.data.observations import Observations
+from tenfill.data.symmetry import Symmetry, with_images
+from tenfill.errors import InputError
+from tenfill.inference.correction import scored
+from tenfill.model.likelihoods.base import Likelihood
+from tenfill.model.model import Model
+from tenfill.model.posterior import Block, Posterior, insertion_points
+from tenfill.model.terms.factors import free_columns, pinned
+from tenfill.runtime.threads import parallel_map
+from tenfill.table.schema import Cells, Schema
+
+_GRAM_ROWS = 500  # Enough labels to tell a mode's second moments.
+
+
+def label_mass(part: Observations, symmetry: Symmetry) -> Floats:
+    """The weight of the observations of each table row, images included."""
+    rows = table_rows(symmetry.images(part.coords), part.shape).ravel()
+    weights = None if part.weights is None else np.resize(part.weights, len(rows))
+    return np.bincount(rows, weights, sum(part.shape)).astype(np.float32)
+
+
+def updated(model: Model, schema: Schema, cells: Cells, rows: Observations, seed: int) -> Model:
+    """The model after `rows`, which are `cells` coded by a `schema` that has their unseen labels too."""
+    if not model.units.scale and (model.likelihood.latent(rows.values) != model.units.centre).any():
+        raise InputError(
+            "This model was fitted to constant values, so it knows no scale for others. Refit it."
+        )
+    rows, points = model.standardise(rows), insertion_points(model.schema.shape, cells)
+    posterior, mass = model.posterior.extended(model.schema, cells), np.insert(model.mass, points, 0)
+    batch = _Batch.of(with_images(rows, schema.symmetry), posterior, mass, model.likelihood, seed)
+    # Extending has copied the factors, if there was anything to add.
+    blocks = [
+        b if len(points) else replace(b, mean=b.mean.copy(), draw=b.draw.copy()) for b in posterior.blocks
+    ]
+    parallel_map(lambda index: batch.move(blocks[index], seed + index), range(len(blocks)))
+    posterior = replace(posterior, blocks=tuple(blocks))
+    terms = tuple(term.updated(schema, points, scored(rows, posterior, model.shift)) for term in model.terms)
+    return replace(
+        model, schema=schema, posterior=posterior, terms=terms, mass=mass + label_mass(rows, schema.symmetry)
+    )
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """New observations, laid out over just the table rows that they touch, which are `touched`.
+
+    `evidence` is the precision that each of those has gathered so far, in average observations,
+    and `typical` holds table rows of each mode, drawn as often as their observations count.
+    """
+
+    layout: Layout
+    posterior: Posterior
+    touched: Ints
+    evidence: Floats
+    typical: list[Ints]
+    likelihood: Likelihood
+
+    @staticmethod
+    def of(
+        rows: Observations, posterior: Posterior, mass: Floats, likelihood: Likelihood, seed: int
+    ) -> "_Batch":
+        offsets, rng = table_offsets(posterior.shape), np.random.default_rng(seed)
+        labels, codes = zip(
+            *(np.unique(column, return_inverse=True) for column in rows.coords.T), strict=True
+        )
+        compact = replace(rows, coords=np.column_stack(codes).astype(np.int32), shape=tuple(map(len, labels)))
+        weights = np.split((mass * posterior.noise.scales).astype(float), offsets[1:-1])
+        typical = [
+            start + rng.choice(len(w), _GRAM_ROWS, p=w / w.sum())
+            for start, w in zip(offsets, weights, strict=False)
+        ]
+        usual = np.array([w.sum() for w in weights]) / (mass.sum() / len(weights))
+        touched = [own + start for own, start in zip(labels, offsets, strict=False)]
+        evidence = [
+            w[own] * usual.prod() / level for w, own, level in zip(weights, labels, usual, strict=True)
+        ]
+        layout = Layout.of(LocalDataset(compact))
+        return _Batch(
+            layout, posterior, np.concatenate(touched), np.concatenate(evidence), typical, likelihood
+        )
+
+    def move(self, block: Block, seed: int) -> None:
+        """Update a block in place. Its draw shifts with its mean, and is drawn afresh for new labels."""
+        means, draws, touched = block.mean.stacked, block.draw.stacked, self.touched
+        before = Factors.unstack(means[touched], self.layout.shape)
+        after, fresh = before.copy(), np.split(self.evidence == 0, before.offsets[1:-1])
+        moments: list[Floats] = [means[rows].T @ means[rows] / np.float32(len(rows)) for rows in self.typical]
+        # New labels go first and twice, so that the old ones do not move to explain them.
+        newcomers = [mode for mode, new in enumerate(fresh) if new.any()]
+        for mode in [*newcomers, *sorted(range(len(fresh)), key=lambda mode: -self.layout.shape[mode])]:
+            self._solve(block, before, after, mode, moments, Step())
+        drawn = Factors.unstack(draws[touched] + (after.stacked - before.stacked), before.shape)
+        for mode in newcomers:
+            self._solve(block, before, drawn, mode, moments, Step((seed << 8) + mode, active=fresh[mode]))
+        means[touched], draws[touched] = after.stacked, drawn.stacked
+
+    def _solve(
+        self, block: Block, before: Factors, factors: Factors, mode: int, moments: list[Floats], step: Step
+    ) -> None:
+        noise, share = self.posterior.noise, self.posterior.symmetry.share(mode)
+        free = free_columns(mode, len(before.shape), before.rank)
+        prior = pinned(free, before.rank, block.priors[mode].precision, np.empty((0, len(free))), np.ones(1))
+        gram = share * noise.precision * np.prod(moments[:mode] + moments[mode + 1 :], axis=0)
+        evidence = self.evidence[before.offsets[mode] : before.offsets[mode + 1]]
+        so_far = Gaussian(prior.base + prior.coupled, gram, evidence, before[mode])
+        weighting = Weighting(self.likelihood, noise.precision, noise.scales[self.touched], share)
+        solve_rows(self.layout, factors, mode, so_far, weighting, step)

@@ -1,0 +1,8 @@
+"""Priors on the rows of one mode, learned along with them."""
+
+from tenfill.model.priors.base import RowPrior
+from tenfill.model.priors.exchangeable import Exchangeable
+from tenfill.model.priors.markov import Markov
+
+# A mode gets the first of these that suits it.
+PRIORS: dict[str, type[RowPrior]] = {kind.name: kind for kind in (Markov, Exchangeable)}

@@ -1,0 +1,73 @@
+"""The interface of a prior on a mode's rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from tenfill.arrays import Bools, Floats, Ints
+from tenfill.errors import InputError
+from tenfill.model.part import Part
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """What is known of some labels of a mode apart from their values: their `positions` on a line, if any."""
+
+    positions: Floats | None
+
+    @cached_property
+    def order(self) -> Ints:
+        """The labels' codes, by position."""
+        assert self.positions is not None
+        return np.argsort(self.positions, kind="stable")
+
+    @cached_property
+    def gaps(self) -> Floats:
+        """The distances from each label in `order` to the next."""
+        return np.empty(0) if self.positions is None else np.diff(self.positions[self.order])
+
+    @cached_property
+    def unit(self) -> float:
+        """The usual gap; zero unless there are three distinct positions, which make a line."""
+        gaps = self.gaps[self.gaps > 0]
+        return float(np.median(gaps)) if len(gaps) > 1 else 0.0
+
+
+@dataclass(frozen=True)
+class RowPrior(Part, ABC):
+    """Each row, taken alone, is Gaussian with this `mean` and `precision`: a bias first, then the components.
+
+    Given other rows, its mean moves and its precision is multiplied by a *strength*.
+    """
+
+    mean: Floats
+    precision: Floats
+
+    def __post_init__(self) -> None:
+        if self.precision.shape != 2 * self.mean.shape or self.mean.ndim != 1:
+            raise InputError("A prior's precision does not match its mean.")
+
+    @classmethod
+    @abstractmethod
+    def of(cls, known: Covariates) -> Self | None:
+        """A prior on no columns yet, or None if this kind does not suit such labels."""
+
+    @abstractmethod
+    def redrawn(self, rows: Floats, known: Covariates, rng: np.random.Generator) -> Self:
+        """A Gibbs step for the prior's own parameters, given all the mode's `rows`."""
+
+    @abstractmethod
+    def groups(self, known: Covariates) -> Iterator[Bools | None]:
+        """Sets of labels whose rows are independent given all the others. None is every label."""
+
+    @abstractmethod
+    def given_others(self, rows: Floats, known: Covariates) -> tuple[Floats, Floats]:
+        """Each row's mean and strength given the other rows. One of each may serve all."""
+
+    @abstractmethod
+    def of_new(self, rows: Floats, known: Covariates, new: Covariates) -> tuple[Floats, Floats]:
+        """As `given_others`, for the rows of `new` labels."""

@@ -1,0 +1,124 @@
+"""From format 1 to format 2. The numbers here are those that release 0.1.0 kept in its code."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tenfill.inference.reduced import Reduced
+from tenfill.model.priors.base import Covariates
+from tenfill.model.terms.fibres import FibreMeans
+from tenfill.storage.values import Section
+from tenfill.table.schema import Cells
+from tenfill.validation.calibration import root_mean_square
+
+
+def migrated(old: Section) -> Section:
+    """The format-2 sections of a format-1 model."""
+    if old["class"] not in _ESTIMATORS:
+        raise ValueError(f"tenfill has no estimator named {old['class']!r}")
+    (kind, own), fitted = _ESTIMATORS[old["class"]], old["fitted"]
+    common = {} if kind == "sensing" else _common(fitted)
+    return Section(kind=kind, parameters=old["parameters"], **common, **own(fitted))
+
+
+def add_reduced(estimator: Any) -> None:
+    """Say what a loaded `Completer` would lose with its residuals, from how well they predict each other."""
+    model = estimator.model_
+    if not model.terms or not isinstance(term := model.terms[-1], FibreMeans):
+        return
+    held = np.arange(len(term.scores)) % 10 == 1
+    others, scores = replace(term, coords=term.coords[~held], scores=term.scores[~held]), term.scores[held]
+    added = model.amounts[len(model.schema.modes) :] @ others.features(Cells.known(term.coords[held]), scores)
+    loss = max(1.0, root_mean_square(scores) / (root_mean_square(scores - added) or 1.0))
+    report, calibration = estimator.report_, estimator.calibration_
+    doubt = "This model was saved without its residuals, at a cost that only a refit would measure."
+    report = replace(report, holdout_rmse=loss * report.holdout_rmse, warnings=[*report.warnings, doubt])
+    estimator.reduced_ = Reduced(
+        0, np.zeros(0), report, replace(calibration, quantiles=loss * calibration.quantiles)
+    )
+
+
+def _common(fitted: Section) -> Section:
+    schema, report = fitted["schema_"], fitted["report_"]
+    return Section(
+        value=fitted["value_name_"],
+        modes=[Section(mode, keys=None, notation=None) for mode in schema["modes"]],
+        swaps=np.array(schema["symmetry"]["swaps"]),
+        report=Section(
+            report,
+            rmse=report["holdout_rmse"],
+            rmse_se=report["holdout_rmse_se"],
+            rows=report["holdout_rows"],
+        ),
+        calibration=Section(fitted["calibration_"], scores=np.linspace(-4.0, 4.0, 81)),
+    )
+
+
+def _completer(fitted: Section) -> Section:
+    model, modes = fitted["model_"], fitted["schema_"]["modes"]
+    posterior, residuals, units = model["posterior"], model["residuals"], model["units"]
+    gaps, old_blocks = [Covariates(mode["positions"]).unit for mode in modes], posterior["blocks"]
+    spares = np.random.default_rng(0).standard_normal(
+        (len(old_blocks), len(modes), old_blocks[0]["mean"].shape[1])
+    )
+    noise = Section(precision=1 / posterior["noise"], scales=1 / posterior["variances"])
+    blocks = [Section(block, spare=spare, **noise) for block, spare in zip(old_blocks, spares, strict=True)]
+    for block in blocks:
+        block["priors"] = [
+            Section(prior, kind="markov" if unit else "exchangeable", unit=unit, least_gap=1e-3)
+            for prior, unit in zip(block["priors"], gaps, strict=True)
+        ]
+    terms = [Section(kind="label_means", means=residuals["labels"], clip=10.0)][: len(model["amounts"])]
+    if len(residuals["scores"]):
+        priors = Section(priors=np.array([2.0, 20.0]), near_priors=np.array([0.2, 3.0]))
+        terms.append(Section(residuals, kind="fibre_means", **priors, reach=8.0, kernels=3, window=12))
+    return Section(
+        bounds=np.array(fitted["bounds_"], float),
+        likelihood=Section(kind="student", tails=model["tails"]),
+        units=Section(units, kind="units", limit=units["limit"] if units["tied"] else 1e9),
+        blocks=blocks,
+        shift=residuals["skew"],
+        terms=terms,
+        amounts=model["amounts"],
+        mass=model["mass"],
+        reduced=None,
+    )
+
+
+def _cp(fitted: Section) -> Section:
+    factors = np.vstack(fitted["factors_"])
+    return Section(
+        weights=fitted["weights_"], factors=factors, alpha=fitted["alpha_"], sweeps=fitted["n_iter_"]
+    )
+
+
+def _neighbors(fitted: Section) -> Section:
+    near = fitted["neighborhoods_"]
+    return Section(
+        depth=fitted["depth_"],
+        distances=near["distances"],
+        thresholds=near["thresholds"],
+        observations=fitted["observations_"],
+    )
+
+
+def _sos(fitted: Section) -> Section:
+    own = fitted["predictor_"]
+    if isinstance(tensor := own["model"], Section):
+        tensor = Section(tensor, factors=np.vstack(tensor["factors"]))
+    return Section(own, tensor=tensor, alpha=fitted["alpha_"], certificate=fitted["certificate_"])
+
+
+def _sensing(fitted: Section) -> Section:
+    return Section(tensor=fitted["coef_"], alpha=fitted["alpha_"], certificate=fitted["certificate_"])
+
+
+_ESTIMATORS: dict[str, tuple[str, Callable[[Section], Section]]] = {
+    "Completer": ("completer", _completer),
+    "CPCompleter": ("cp", _cp),
+    "NeighborCompleter": ("neighbors", _neighbors),
+    "SoSCompleter": ("sos", _sos),
+    "SoSRegressor": ("sensing", _sensing),
+}

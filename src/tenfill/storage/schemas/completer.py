@@ -1,0 +1,92 @@
+"""`Completer`: the parts of its model, each under the name by which it is registered."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tenfill.backends.factors import Factors
+from tenfill.inference.reduced import Reduced
+from tenfill.model.likelihoods import LIKELIHOODS
+from tenfill.model.model import Model
+from tenfill.model.noise import Noise
+from tenfill.model.part import Part
+from tenfill.model.posterior import Block, Posterior
+from tenfill.model.priors import PRIORS
+from tenfill.model.terms import TERMS
+from tenfill.model.units import Units
+from tenfill.storage.schemas.common import read_common, read_trust, write_common, write_trust
+from tenfill.storage.values import Section
+from tenfill.table.schema import Cells
+
+
+def write(estimator: Any) -> Section:
+    model, reduced = estimator.model_, estimator.reduced_
+    blocks = [
+        Section(
+            mean=block.mean.stacked,
+            draw=block.draw.stacked,
+            priors=list(map(_write_part, block.priors)),
+            precision=block.noise.precision,
+            scales=block.noise.scales,
+            spare=block.spare,
+        )
+        for block in model.posterior.blocks
+    ]
+    return Section(
+        **write_common(estimator),
+        bounds=np.array(estimator.bounds_),
+        likelihood=_write_part(model.likelihood),
+        units=_write_part(model.units),
+        blocks=blocks,
+        shift=model.shift,
+        terms=list(map(_write_part, model.terms)),
+        amounts=model.amounts,
+        mass=model.mass,
+        reduced=reduced
+        and Section(
+            terms=reduced.terms, amounts=reduced.amounts, **write_trust(reduced.report, reduced.calibration)
+        ),
+    )
+
+
+def read(estimator: Any, stored: Section) -> None:
+    schema = read_common(estimator, stored)
+    labels, width = sum(schema.shape), stored["blocks"][0]["mean"].shape[-1]
+
+    def block(own: Section) -> Block:
+        mean, draw = (
+            Factors.unstack(own.array(name, np.float32, labels, width), schema.shape)
+            for name in ("mean", "draw")
+        )
+        noise = Noise(float(own["precision"]), own.array("scales", np.float32, labels))
+        priors = tuple(_read_part(prior, PRIORS) for prior in own["priors"])
+        return Block(mean, draw, priors, noise, own.array("spare", float, len(schema.shape), width))
+
+    estimator.bounds_ = tuple(stored.array("bounds", float, 2).tolist())
+    estimator.model_ = Model(
+        schema,
+        _read_part(stored["likelihood"], LIKELIHOODS),
+        _read_part(stored["units"], {Units.name: Units}),
+        Posterior(schema.symmetry, tuple(map(block, stored["blocks"]))),
+        float(stored["shift"]),
+        tuple(_read_part(term, TERMS, schema=schema) for term in stored["terms"]),
+        stored.array("amounts", float, None),
+        stored.array("mass", np.float32, labels),
+    )
+    estimator.model_.location(
+        Cells.known(np.zeros((1, len(schema.shape)), np.int32))
+    )  # The amounts must fit the terms.
+    own = stored["reduced"]
+    estimator.reduced_ = own and Reduced(
+        int(own["terms"]), own.array("amounts", float, None), *read_trust(own, schema)
+    )
+
+
+def _write_part(part: Part) -> Section:
+    return Section(kind=part.name, **part.state())
+
+
+def _read_part(stored: Section, kinds: Mapping[str, Any], **context: Any) -> Any:
+    kind = kinds[stored["kind"]]
+    return kind(*(stored[name] for name in kind.stored), **context)

@@ -1,0 +1,37 @@
+"""`SoSRegressor`, and the certificate that `SoSCompleter` has too."""
+
+from typing import Any
+
+from tenfill.sos.results import Certificate
+from tenfill.storage.values import Section
+
+
+def write(model: Any) -> Section:
+    return Section(**write_certificate(model), tensor=model.coef_)
+
+
+def read(model: Any, stored: Section) -> None:
+    read_certificate(model, stored)
+    model.coef_ = stored.array("tensor", float, None, None, None)
+
+
+def write_certificate(model: Any) -> Section:
+    """The penalty, and the bounds on the program's optimum."""
+    own = model.certificate_
+    bounds = Section(objective=own.objective, lower_bound=own.lower_bound, gap=own.gap, norm=own.norm)
+    return Section(
+        alpha=model.alpha_,
+        certificate=Section(**bounds, degree=own.degree, solver=own.solver, proof=own.proof),
+    )
+
+
+def read_certificate(model: Any, stored: Section) -> None:
+    """What `write_certificate` wrote."""
+    own = stored["certificate"]
+    objective, lower_bound, gap, norm = (
+        float(own[name]) for name in ("objective", "lower_bound", "gap", "norm")
+    )
+    model.certificate_ = Certificate(
+        objective, lower_bound, gap, norm, int(own["degree"]), own["solver"], own["proof"]
+    )
+    model.alpha_ = stored["alpha"]

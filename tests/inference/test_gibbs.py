@@ -1,0 +1,255 @@
+"""Geweke's joint test, for each part of the sampler and for a whole sweep.
+
+Parameters are drawn from their prior and data from those, by code that shares nothing with the
+sampler. A right Gibbs step leaves that joint law as it is, so any statistic of parameters and data
+has the same mean before and after. The replicates are independent, so no mixing is needed.
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.stats import gamma, invwishart
+
+from tenfill.backends.factors import Factors
+from tenfill.backends.interface import Step
+from tenfill.backends.layout import Layout
+from tenfill.data.dataset import LocalDataset
+from tenfill.data.observations import Observations
+from tenfill.data.symmetry import Symmetry
+from tenfill.inference.gibbs import Chain, Target
+from tenfill.model import noise
+from tenfill.model.likelihoods import LIKELIHOODS
+from tenfill.model.likelihoods.student import Student
+from tenfill.model.noise import Noise
+from tenfill.model.priors import PRIORS, markov, wishart
+from tenfill.model.priors.base import Covariates
+from tenfill.runtime.jit import callback
+
+LIMIT = 4.5  # Standard errors.
+LINE = Covariates(np.array([3.0, 0.0, 1.0, 9.0, 1.5, 4.0]))
+SHAPE = (6, 4)
+CELLS = np.tile(np.indices(SHAPE, np.int32).reshape(2, -1).T, (2, 1))
+
+
+class Spoiled:
+    """A generator that notes where it is drawn from, and makes the draws at one such `site` 30% too large."""
+
+    def __init__(self, seed, site=None):
+        self.rng, self.site, self.sites = np.random.default_rng(seed), site, set()
+
+    def __getattr__(self, law):
+        code = sys._getframe(1).f_code
+        site = Path(code.co_filename).stem, code.co_name, law
+        self.sites.add(site)
+        return lambda *args, **kwargs: (
+            getattr(self.rng, law)(*args, **kwargs) * (1.3 if site == self.site else 1)
+        )
+
+
+def worst_score(replicate, count, sampler):
+    """The largest shift, in standard errors, of the statistics that `replicate` gives around a step."""
+    rng = np.random.default_rng(0)
+    changes = np.array([np.subtract(*replicate(rng, sampler)) for _ in range(count)])
+    return np.max(np.abs(changes.mean(axis=0)) / (changes.std(axis=0) + 1e-12)) * np.sqrt(count)
+
+
+def correlations(prior, known):
+    """Between the labels' rows, written out."""
+    if prior.name == "exchangeable":
+        return np.eye(len(known.positions))
+    order = np.argsort(known.positions)
+    steps = prior.decay * (np.diff(known.positions[order]) / prior.unit) ** prior.power
+    places = np.append(0, np.cumsum(steps))[np.argsort(order)]
+    return np.exp(-np.abs(places[:, None] - places))
+
+
+def prior_and_rows(name, known, columns, rng):
+    levels = rng.gamma(wishart.LEVEL_SHAPE, 1 / wishart.LEVEL_RATE, columns)
+    covariance = invwishart.rvs(columns + 1, np.diag(levels + 1e-8), random_state=rng)
+    mean = rng.normal(0, wishart.MEAN_SCALE, columns)
+    prior = replace(PRIORS[name].of(known), mean=mean, precision=np.linalg.inv(covariance))
+    if name == "markov":
+        decay, power = rng.uniform(markov.LOWEST, markov.HIGHEST)
+        prior = replace(prior, decay=np.exp(decay), power=power)
+    normals = rng.standard_normal((len(known.positions), columns))
+    return prior, mean + np.linalg.cholesky(correlations(prior, known)) @ normals @ np.linalg.cholesky(
+        covariance
+    ).T
+
+
+def prior_statistics(prior, rows, known):
+    weights = np.linalg.inv(correlations(prior, known))
+    centred, root = rows - prior.mean, np.linalg.cholesky(prior.precision)
+    scatter = root.T @ centred.T @ weights @ centred @ root
+    level = weights.sum(axis=0) @ centred @ root / np.sqrt(weights.sum())
+    own = (
+        [np.log(prior.decay), prior.power, abs(prior.power - 0.5), np.log(prior.decay) ** 2]
+        if prior.name == "markov"
+        else []
+    )
+    unevenness = np.linalg.slogdet(scatter)[1] - len(root) * np.log(np.trace(scatter))
+    return [
+        np.log(np.trace(scatter)),
+        unevenness,
+        level @ level,
+        prior.mean @ prior.mean,
+        *np.log(root.diagonal()),
+        *own,
+    ]
+
+
+def prior_step(name):
+    def replicate(rng, sampler):
+        prior, rows = prior_and_rows(name, LINE, 4, rng)
+        after = prior
+        for _ in range(3):
+            after = after.redrawn(rows, LINE, sampler)
+        return prior_statistics(prior, rows, LINE), prior_statistics(after, rows, LINE)
+
+    return replicate
+
+
+def shape_step(rng, sampler):
+    """The shape of the labels' scales, given their errors alone."""
+    shape, counts = rng.choice(noise.SHAPES), np.full(12, 20.0)
+    errors = rng.gamma(counts) / rng.gamma(shape, 1 / shape, 12)
+    fit = gamma.logpdf(
+        errors / counts,
+        1 / (1 / noise.SHAPES + 1 / counts[0])[:, None],
+        scale=(1 / noise.SHAPES + 1 / counts[0])[:, None],
+    )
+    fits = dict(zip(noise.SHAPES, np.argsort(np.argsort(fit.sum(axis=1))), strict=True))
+    return [[np.log(own), fits[own]] for own in (shape, noise._draw_shape(counts, errors, sampler))]
+
+
+def chain_step(step, likelihood="student", prior="markov"):
+    """Replicates of a chain on a small matrix, around any `step` of it."""
+    covariates, law = (LINE, Covariates(np.arange(4.0))), LIKELIHOODS[likelihood]()
+
+    def statistics(chain, rows):
+        fitted, at = chain.factors.values(CELLS), CELLS + chain.factors.offsets[:-1]
+        squares = (
+            (rows.values - fitted) ** 2
+            * rows.mass
+            * chain.noise.precision
+            * chain.noise.scales[at].prod(axis=1)
+        )
+        own = [
+            prior_statistics(chain.priors[m], chain.factors[m][:, [m, 2]].astype(float), covariates[m])[0]
+            for m in (0, 1)
+        ]
+        return [
+            np.log1p(squares).mean(),
+            np.log(chain.noise.precision),
+            np.log(chain.noise.scales).mean(),
+            *own,
+        ]
+
+    def replicate(rng, sampler):
+        factors, priors = Factors.of([np.ones((size, 3)) for size in SHAPE], np.float32), []
+        for mode, name in enumerate((prior, "exchangeable")):
+            drawn, factors[mode][:, [mode, 2]] = prior_and_rows(name, covariates[mode], 2, rng)
+            priors.append(drawn)
+        shapes = np.repeat(rng.choice(noise.SHAPES, 2), SHAPE)
+        truth = Noise(
+            rng.exponential(2 / noise.LEAST_VARIANCE / len(CELLS)),
+            rng.gamma(shapes, 1 / shapes).astype(np.float32),
+        )
+        weights = rng.uniform(0.5, 2, len(CELLS))
+        precisions = weights * truth.precision * truth.scales[CELLS + factors.offsets[:-1]].prod(axis=1)
+        values = factors.values(CELLS) + law.noise(rng, len(CELLS)) / np.sqrt(precisions)
+        rows = Observations(CELLS, values, SHAPE, weights)
+        chain = Chain(
+            factors, priors, truth, law, seed=int(rng.integers(2**32)), sweeps=100 + int(rng.integers(2))
+        )
+        before = statistics(chain, rows)
+        step(chain, Target(Layout.of(LocalDataset(rows)), covariates, Symmetry.none(2)), sampler)
+        return before, statistics(chain, rows)
+
+    return replicate
+
+
+@pytest.fixture(autouse=True)
+def noise_that_single_precision_resolves(monkeypatch):
+    monkeypatch.setattr(noise, "LEAST_VARIANCE", 0.01)
+
+
+def draw_noise(chain, target, rng):
+    chain.draw_noise(target, 0, True, rng)
+
+
+def draw_rows(chain, target, rng):
+    chain.draw_rows(target, 0, rng)
+
+
+def sweep(chain, target, _):
+    chain.sweep(target)
+
+
+STEPS = {
+    **{name: (prior_step(name), 700) for name in PRIORS},
+    "shape": (shape_step, 3000),
+    "noise": (chain_step(draw_noise), 250),
+    **{f"rows under {name}": (chain_step(draw_rows, prior=name), 250) for name in PRIORS},
+    **{f"sweep under {name}": (chain_step(sweep, likelihood=name), 400) for name in LIKELIHOODS},
+}
+DRAWS = {
+    ("wishart", "draw_scale", "standard_gamma"): "exchangeable",
+    ("wishart", "draw_precision", "standard_normal"): "exchangeable",
+    ("wishart", "draw_precision", "chisquare"): "exchangeable",
+    ("wishart", "draw_mean", "standard_normal"): "exchangeable",
+    ("noise", "with_precision", "standard_gamma"): "noise",
+    ("noise", "with_scales", "standard_gamma"): "noise",
+    ("noise", "_draw_shape", "gumbel"): "shape",
+}
+# Seeds, and the Metropolis step, whose errors are planted by hand below.
+OTHER_DRAWS = {"draw_noise", "draw_rows", "_proposal", "redrawn"}
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_step_keeps_the_joint_law(name):
+    sampler = Spoiled(1)
+    assert worst_score(*STEPS[name], sampler) < LIMIT
+    assert {site for site in sampler.sites if site[1] not in OTHER_DRAWS} <= DRAWS.keys()
+
+
+@pytest.mark.parametrize("site", DRAWS, ids="-".join)
+def test_an_error_of_30_percent_in_any_draw_is_found(site):
+    assert worst_score(*STEPS[DRAWS[site]], Spoiled(1, site)) > LIMIT
+
+
+def test_an_error_of_30_percent_in_the_rows_is_found(monkeypatch):
+    right = Step.noise.fget
+    monkeypatch.setattr(Step, "noise", property(lambda step: 1.3 * right(step)))
+    assert worst_score(*STEPS["rows under exchangeable"], Spoiled(1)) > LIMIT
+
+
+def test_an_error_of_30_percent_in_the_latent_precisions_is_found(monkeypatch):
+    right = Student.working
+
+    @callback
+    def wrong(values, fitted, weights, normals, parameters):
+        right(values, fitted, weights, normals, parameters)
+        for t in range(len(weights)):
+            weights[t] *= 1.3
+
+    monkeypatch.setattr(Student, "working", staticmethod(wrong))
+    assert worst_score(*STEPS["noise"], Spoiled(1)) > LIMIT
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda prior, _: replace(prior, decay=1.3 * prior.decay),
+        lambda prior, _: replace(prior, power=prior.power / 1.3),
+        lambda prior, rng: replace(prior, power=np.clip(prior.power + rng.normal(0, 0.25), 0, 1)),
+    ],
+    ids=["decay", "power", "clipped"],
+)
+def test_a_lopsided_metropolis_proposal_is_found(monkeypatch, spoil):
+    right = markov.Markov._proposal
+    monkeypatch.setattr(markov.Markov, "_proposal", lambda prior, rng: spoil(right(prior, rng), rng))
+    assert worst_score(*STEPS["markov"], Spoiled(1)) > LIMIT
