@@ -10,6 +10,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import tenfill
+from tenfill.storage.models import KINDS
 
 
 class Fitting:
