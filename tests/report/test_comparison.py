@@ -19,7 +19,7 @@ def test_figures_are_those_of_the_held_out_rows(table):
     assert result.mae == pytest.approx(np.abs(actual - mean).mean())
     assert result.coverage == np.mean((lower <= actual) & (actual <= upper))
     assert 0.6 < result.coverage < 0.95
-    additive, overall = evaluation.baselines
+    additive, overall = ({s.name: s for s in evaluation.baselines}[name] for name in ("additive", "mean"))
     assert overall.rmse == pytest.approx(np.sqrt(np.mean((actual - evaluation.train.values.mean()) ** 2)))
     assert result.rmse < 0.15 < additive.rmse < overall.rmse
     assert len(evaluation.train) + len(actual) == len(table)

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import expon
 
 from tenfill.estimators.inputs import read_problem
-from tenfill.validation.baselines import fit_additive
+from tenfill.validation.baselines import BASELINES, baseline_names, fit_additive
 from tenfill.validation.calibration import calibrate
 from tenfill.validation.checks import data_warnings
 
@@ -19,6 +19,33 @@ def test_additive_effects_match_least_squares():
     design = np.hstack([np.eye(20)[column] for column in CELLS.T])
     expected = design @ np.linalg.lstsq(design, y)[0]
     np.testing.assert_allclose(fit_additive(read_problem(CELLS, y).data).predict(CELLS), expected, atol=0.1)
+
+
+def test_label_means_take_the_mode_that_predicts_and_not_the_one_that_fits():
+    X = np.column_stack([np.arange(4000), CELLS[:, 0]])
+    y = X[:, 1] + np.random.default_rng(1).standard_normal(4000)
+    baseline = BASELINES["label_means"](read_problem(X, y).data)
+    np.testing.assert_allclose(
+        baseline.predict(np.array([[5, 3], [-1, 3], [5, -1]])), [*[y[X[:, 1] == 3].mean()] * 2, y.mean()]
+    )
+
+
+def test_a_product_of_effects_is_recovered_over_nine_orders_of_magnitude():
+    effects = np.array([np.logspace(-4, 5, 20), np.linspace(1, 2, 20), np.linspace(0, 3, 20)])
+    y = effects[np.arange(3), CELLS].prod(axis=1)
+    data = read_problem(CELLS, y).data
+    baseline = BASELINES["product"](data)
+    np.testing.assert_allclose(baseline.predict(CELLS), y, rtol=0.01)
+    assert baseline.predict(np.array([[-1, 0, 19]])) == pytest.approx(3 * effects[0].mean(), rel=0.01)
+    assert "product" in baseline_names(data)
+    assert "product" not in baseline_names(read_problem(CELLS, y - 1).data)
+
+
+@pytest.mark.parametrize("name", BASELINES)
+@pytest.mark.parametrize("value", [0.0, 7.0])
+def test_a_constant_is_its_own_baseline(name, value):
+    baseline = BASELINES[name](read_problem(CELLS, np.full(4000, value)).data)
+    np.testing.assert_allclose(baseline.predict(CELLS), value)
 
 
 @pytest.mark.parametrize("level", [0.5, 0.9, 0.99])

@@ -72,6 +72,6 @@ def _errors(evaluation: "Evaluation") -> list[str]:
     bars = {name: "#" * round(40 * rmse / max(errors.values())) for name, rmse in errors.items()}
     return [
         f"Error (RMSE) on all {len(evaluation.held):,} hidden values:",
-        *(f"  {name:<9} {rmse:.4f}  {bars[name]}" for name, rmse in errors.items()),
+        *(f"  {name:<11} {rmse:.4f}  {bars[name]}" for name, rmse in errors.items()),
         f"The 90% intervals held {best.coverage:.1%} of them.",
     ]

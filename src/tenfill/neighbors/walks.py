@@ -18,7 +18,7 @@ from tenfill.data.observations import Observations
 from tenfill.data.symmetry import Symmetry, with_images
 from tenfill.graph.wedges import WedgeGraph, squashed
 from tenfill.neighbors.distances import Embedding
-from tenfill.validation.baselines import Additive, fit_additive
+from tenfill.validation.baselines import Baseline, fit_additive
 
 MAX_DIMENSION = 16
 _POOLED_FIBRE_BITS = 10
@@ -124,7 +124,7 @@ def _standardized(part: Observations, symmetry: Symmetry, moments: Moments, weig
     return with_images(part.rescaled(moments.mean, moments.deviation or 1.0, weight), symmetry)
 
 
-def _residuals(part: Observations, additive: Additive) -> Observations:
+def _residuals(part: Observations, additive: Baseline) -> Observations:
     return replace(part, values=part.values - additive.predict(part.coords))
 
 

@@ -20,7 +20,7 @@ from tenfill.estimators.settings import real_number, seed_of
 from tenfill.report.evaluation import Evaluation, Result, Score, coverage, estimate
 from tenfill.table.problem import Problem
 from tenfill.table.source import as_list
-from tenfill.validation.baselines import fit_additive
+from tenfill.validation.baselines import BASELINES, baseline_names
 from tenfill.validation.calibration import root_mean_square
 from tenfill.validation.holdout import Holdout, choose_holdout
 from tenfill.validation.level import check_level
@@ -161,10 +161,10 @@ def _score(name: str, predicted: Floats, held: Observations, holdout: Holdout) -
 
 
 def _baselines(train: Observations, held: Observations, holdout: Holdout) -> list[Score]:
-    additive = fit_additive(LocalDataset(train))
+    data = LocalDataset(train)
     return [
-        _score("additive", additive.predict(held.coords), held, holdout),
-        _score("mean", np.full(len(held), additive.mean), held, holdout),
+        _score(name, BASELINES[name](data).predict(held.coords), held, holdout)
+        for name in baseline_names(data)
     ]
 
 

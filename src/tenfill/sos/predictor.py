@@ -6,7 +6,7 @@ from tenfill.arrays import Floats, Ints
 from tenfill.data.symmetry import Symmetry
 from tenfill.sos.atoms import Atoms
 from tenfill.sos.designs import entries
-from tenfill.validation.baselines import Additive
+from tenfill.validation.baselines import Baseline
 
 
 @dataclass(frozen=True)
@@ -14,8 +14,8 @@ class SoSPredictor:
     """`offset + model`, averaged over the swaps and held to `max_abs`; `fallback` serves unseen labels."""
 
     model: Atoms | Floats
-    offset: Additive
-    fallback: Additive
+    offset: Baseline
+    fallback: Baseline
     symmetry: Symmetry
     max_abs: float
 

@@ -9,7 +9,7 @@ import numpy as np
 from tenfill.arrays import Floats
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
-from tenfill.validation.baselines import fit_additive
+from tenfill.validation.baselines import BASELINES, baseline_names
 from tenfill.validation.calibration import Calibration, SeenFibres, calibrate, root_mean_square
 from tenfill.validation.checks import data_warnings
 from tenfill.validation.holdout import Holdout
@@ -30,9 +30,10 @@ class Report:
     """How far to trust a fit.
 
     `holdout_rmse`, give or take its standard error `holdout_rmse_se`, was measured on
-    `holdout_rows` rows, held out as `holdout` says. `baselines` gives the error of the "mean" and
-    of "additive" effects on the same rows. With nothing held out these are NaN, and a warning
-    says so. `outliers` are raw observations, so model files leave them out.
+    `holdout_rows` rows, held out as `holdout` says. `baselines` gives the error on the same rows of the
+    "mean", "additive" effects, "label_means" and, if no value is negative, a "product" of effects.
+    With nothing held out these are NaN, and a warning says so.
+    `outliers` are raw observations, so model files leave them out.
     """
 
     holdout_rmse: float
@@ -51,8 +52,7 @@ class Report:
             lines += [
                 f"Held-out RMSE {self.holdout_rmse:.4g} +/- {self.holdout_rmse_se:.2g} "
                 f"({self.holdout_rows:,} rows, {self.holdout})",
-                f"  the mean gives {self.baselines['mean']:.4g}, "
-                f"additive effects {self.baselines['additive']:.4g}",
+                "  baselines: " + ", ".join(f"{name} {rmse:.4g}" for name, rmse in self.baselines.items()),
             ]
         if self.rank is not None:
             lines.append(f"Rank {self.rank}")
@@ -97,7 +97,7 @@ def assess(
         found.append(
             "No rows were held out, so the error is unknown and the intervals are as wide as the data."
         )
-        unknown = {"mean": np.nan, "additive": np.nan}
+        unknown = dict.fromkeys(baseline_names(data), np.nan)
         report = Report(np.nan, np.nan, 0, str(holdout), unknown, rank, converged, found)
         return report, calibrate(np.empty(0), np.empty(0), None, deviation, np.empty(0, bool))
 
@@ -115,18 +115,15 @@ def assess(
     if calibration.narrowing != 1:
         calibration = replace(calibration, fibres=SeenFibres.of(data, holdout.mode, holdout.schema.symmetry))
 
-    means = np.concatenate([np.full(len(trial.held), trial.train.moments.mean) for trial in trials])[
-        ~scattered
-    ]
-    sums = np.concatenate([fit_additive(trial.train).predict(trial.held.coords) for trial in trials])[
-        ~scattered
-    ]
+    simple = {
+        name: np.concatenate([BASELINES[name](trial.train).predict(trial.held.coords) for trial in trials])
+        for name in baseline_names(data)
+    }
     held = held.take(~scattered)
     errors = held.values - predicted[~scattered]
     rmse = root_mean_square(errors, held.weights)
     baselines = {
-        "mean": root_mean_square(held.values - means, held.weights),
-        "additive": root_mean_square(held.values - sums, held.weights),
+        name: root_mean_square(held.values - own[~scattered], held.weights) for name, own in simple.items()
     }
     best = min(baselines, key=baselines.__getitem__)
     if deviation and rmse > 0.99 * baselines[best]:

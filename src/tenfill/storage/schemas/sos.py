@@ -9,7 +9,7 @@ from tenfill.sos.predictor import SoSPredictor
 from tenfill.storage.schemas.common import read_common, write_common
 from tenfill.storage.schemas.sensing import read_certificate, write_certificate
 from tenfill.storage.values import Section
-from tenfill.validation.baselines import Additive
+from tenfill.validation.baselines import Baseline
 
 
 def write(model: Any) -> Section:
@@ -42,7 +42,7 @@ def read(model: Any, stored: Section) -> None:
     else:
         tensor = stored.array("tensor", float, *schema.shape)
     offset, fallback = (
-        Additive(float(own["mean"]), own.array("effects", float, labels), starts)
+        Baseline(float(own["mean"]), own.array("effects", float, labels), starts)
         for own in (stored["offset"], stored["fallback"])
     )
     model.predictor_ = SoSPredictor(tensor, offset, fallback, schema.symmetry, float(stored["max_abs"]))
