@@ -18,7 +18,7 @@ from tenfill.backends.solver import label_errors, solve_rows
 from tenfill.backends.vector.solver import VectorSolver
 from tenfill.data.dataset import LocalDataset
 from tenfill.data.observations import Observations
-from tenfill.model.likelihoods.student import Student
+from tenfill.model.likelihoods.real import Student
 from tenfill.runtime.threads import using_threads
 
 

@@ -44,7 +44,7 @@ def test_the_model_predicts_what_was_filled_from_the_same_frame(convert, layout,
     assert model.ordered == ["dose"]
     assert set(model.labels_[1]) < set(frame["day"])
     assert model.top_k([("3", frame["day"][0])], "dose", 2)[0].tolist() == [["10", "2,50"]]
-    model.save(tmp_path / "model")
+    model.save(tmp_path / "model", observations=True)
     for fitted in (model, tenfill.load(tmp_path / "model")):
         predicted = fitted.predict_with_interval(convert(frame.filter(filled["filled"])))
         np.testing.assert_array_equal(predicted, filled.filter("filled")["v", "lower", "upper"].to_numpy().T)

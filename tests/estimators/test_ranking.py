@@ -49,7 +49,7 @@ def test_too_few_labels_leave_blanks(model):
 
 
 def test_a_loaded_model_has_to_be_told_what_was_observed(model, tmp_path):
-    model.save(tmp_path / "model")
+    model.save(tmp_path / "model", observations=True)
     loaded = tenfill.load(tmp_path / "model")
     with pytest.raises(ValueError, match="exclude"):
         loaded.top_k(CONTEXTS, "item", exclude_observed=True)

@@ -22,7 +22,7 @@ from tenfill.data.symmetry import Symmetry
 from tenfill.inference.gibbs import Chain, Target
 from tenfill.model import noise
 from tenfill.model.likelihoods import LIKELIHOODS
-from tenfill.model.likelihoods.student import Student
+from tenfill.model.likelihoods.real import Student
 from tenfill.model.noise import Noise
 from tenfill.model.priors import PRIORS, markov, wishart
 from tenfill.model.priors.base import Covariates
@@ -125,7 +125,7 @@ def shape_step(rng, sampler):
     return [[np.log(own), fits[own]] for own in (shape, noise._draw_shape(counts, errors, sampler))]
 
 
-def chain_step(step, likelihood="student", prior="markov"):
+def chain_step(step, likelihood="real", prior="markov"):
     """Replicates of a chain on a small matrix, around any `step` of it."""
     covariates, law = (LINE, Covariates(np.arange(4.0))), LIKELIHOODS[likelihood]()
 

@@ -6,6 +6,7 @@ fitted value x_t . u, where x_t is the product of its other labels' rows. The ro
     sum_t w_t (z_t - x_t . u)^2 + (u - mean)' precision (u - mean),
 
 or draws u from the Gaussian that this defines. A likelihood gives the working response z and weight w.
+Under one, a value that is only known to lie in a range is first drawn from the truncated normal noise.
 """
 
 from abc import ABC, abstractmethod
@@ -23,7 +24,8 @@ class Shard(NamedTuple):
     """The observations of consecutive labels of one mode, from `first` on.
 
     Label `first + i` has those from `bounds[i]` to `bounds[i + 1]`. `rows`, (n_modes - 1, n),
-    holds their table rows in the other modes. `weights` is empty if all are one. A label with
+    holds their table rows in the other modes. `weights` is empty if all are one, and `ranges` if all
+    values are exact. A label with
     very many observations is spread over several shards, each of which `is_partial`.
     """
 
@@ -33,6 +35,7 @@ class Shard(NamedTuple):
     rows: Ints
     values: Floats
     weights: Floats
+    ranges: Floats
 
 
 class Working(Protocol):

@@ -81,4 +81,9 @@ class _Plan:
         offsets = table_offsets(part.shape)
         rows = np.stack([part.coords[:, m] + offsets[m] for m in range(len(part.shape)) if m != self.mode])
         weights: Floats = np.empty(0, dtype) if part.weights is None else part.weights.astype(dtype)
-        return Shard(first, bool(self.is_partial[shard]), bounds, rows, part.values.astype(dtype), weights)
+        ranges: Floats = (
+            np.empty((0, 2), dtype) if part.ranges is None else np.ascontiguousarray(part.ranges, dtype)
+        )
+        return Shard(
+            first, bool(self.is_partial[shard]), bounds, rows, part.values.astype(dtype), weights, ranges
+        )

@@ -6,6 +6,7 @@ from scipy.optimize import nnls
 
 from tenfill.arrays import Floats
 from tenfill.backends.interface import RowSolver, Shard
+from tenfill.backends.truncation import truncated_draw, truncated_mean
 
 
 class ReferenceSolver(RowSolver):
@@ -55,8 +56,13 @@ class ReferenceSolver(RowSolver):
                 weights *= (
                     scales[shard.rows[:, own]].prod(axis=0) * scales[self.factors.offsets[self.mode] + label]
                 )
-            normals = np.random.default_rng([self.step.seed or 0, label, 1]).standard_normal(len(values))
-            normals *= self.step.seed is not None
+            rng, random = np.random.default_rng([self.step.seed or 0, label, 1]), self.step.seed is not None
+            ranged = np.flatnonzero(shard.ranges[own, 0] < shard.ranges[own, 1])
+            ranges = (shard.ranges[own][ranged].T - fitted[ranged]) * (roots := np.sqrt(weights[ranged]))
+            values[ranged] = (
+                fitted[ranged] + (truncated_draw(ranges, rng) if random else truncated_mean(ranges)) / roots
+            )
+            normals = rng.standard_normal(len(values)) * random
             weighting.likelihood.working(values, fitted, weights, normals, weighting.likelihood.parameters)
             weights *= weighting.share
         residuals = values - fitted

@@ -11,7 +11,7 @@ from tenfill.data.observations import Observations
 
 
 def subtract(layout: Layout, model: Factors, limit: float = np.inf) -> Layout:
-    """The layout of the residuals from `model`, clipped to plus or minus `limit`."""
+    """The layout of the residuals from `model`, clipped to plus or minus `limit`. All count as exact."""
     if not model.rank and limit == np.inf:
         return layout
     shards = (parts.derive(_shard_residuals, model, mode, limit) for mode, parts in enumerate(layout.shards))
@@ -19,10 +19,10 @@ def subtract(layout: Layout, model: Factors, limit: float = np.inf) -> Layout:
 
 
 def _residuals(part: Observations, model: Factors, limit: float) -> Observations:
-    return replace(part, values=np.clip(part.values - model.values(part.coords), -limit, limit))
+    return replace(part, values=np.clip(part.values - model.values(part.coords), -limit, limit), ranges=None)
 
 
 def _shard_residuals(shard: Shard, model: Factors, mode: int, limit: float) -> Shard:
     labels = np.arange(len(shard.bounds) - 1, dtype=np.int32) + np.int32(model.offsets[mode] + shard.first)
     fitted = model.sums(np.vstack([np.repeat(labels, np.diff(shard.bounds)), shard.rows]))
-    return shard._replace(values=np.clip(shard.values - fitted, -limit, limit))
+    return shard._replace(values=np.clip(shard.values - fitted, -limit, limit), ranges=shard.ranges[:0])

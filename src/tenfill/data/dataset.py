@@ -171,7 +171,7 @@ def row_draws(coords: Ints, seed: int, first: int = 0) -> Floats:
 
 def _row_hashes(part: Observations, first: int) -> Observations:
     """Each row's value, replaced by a hash of all that there is to the row."""
-    numbers = np.column_stack([part.values, part.mass]).view(np.int32)
+    numbers = np.column_stack([part.values, part.mass, part.spans]).view(np.int32)
     return Observations(part.coords, row_draws(np.hstack([part.coords, numbers]), 0, first), part.shape)
 
 
@@ -220,7 +220,8 @@ class LocalDataset(LocalParts[Observations], Dataset):
         parts, whole = self.map(function, *args), self.observations
         pairs = list(zip(parts, self.parts, strict=True))
         if len(parts) > 1 and all(
-            new.coords is old.coords and new.weights is old.weights for new, old in pairs
+            new.coords is old.coords and new.weights is old.weights and new.ranges is old.ranges
+            for new, old in pairs
         ):
             # Most transforms change the values alone, and need no second copy of the rest.
             return LocalDataset(replace(whole, values=np.concatenate([part.values for part in parts])))

@@ -13,13 +13,15 @@ from tenfill.errors import InputError
 class Observations:
     """`values`, (n,), seen at `coords`, (n, n_modes) int32, of a tensor of this `shape`.
 
-    A cell may repeat. `weights`, (n,), are positive, and None means all ones.
+    A cell may repeat. `weights`, (n,), are positive, and None means all ones. If a row of
+    `ranges`, (n, 2), has two different ends, its value is only known to lie between them.
     """
 
     coords: Ints
     values: Floats
     shape: tuple[int, ...]
     weights: Floats | None = None
+    ranges: Floats | None = None
 
     def __post_init__(self) -> None:
         if self.coords.shape != (len(self.values), len(self.shape)) or self.values.ndim != 1:
@@ -37,13 +39,21 @@ class Observations:
         else:
             rows = np.flatnonzero(rows) if rows.dtype == bool else rows
             coords = self.coords.take(rows, axis=0)  # Several times faster than indexing.
-        weights = None if self.weights is None else self.weights[rows]
-        return Observations(coords, self.values[rows], self.shape, weights)
+        weights, ranges = (None if own is None else own[rows] for own in (self.weights, self.ranges))
+        return Observations(coords, self.values[rows], self.shape, weights, ranges)
 
-    def rescaled(self, centre: float, scale: float, unit_weight: float = 1.0) -> "Observations":
+    def rescaled(
+        self, centre: Floats | float, scale: Floats | float, unit_weight: float = 1.0
+    ) -> "Observations":
         """The same cells with the values (value - centre) / scale, and weights in units of `unit_weight`."""
         weights = self.weights if self.weights is None or unit_weight == 1 else self.weights / unit_weight
-        return replace(self, values=(self.values - centre) / scale, weights=weights)
+        ranges = None if self.ranges is None else ((self.ranges.T - centre) / scale).T
+        return replace(self, values=(self.values - centre) / scale, weights=weights, ranges=ranges)
+
+    @property
+    def spans(self) -> Floats:
+        """The ranges, spelled out."""
+        return np.column_stack([self.values, self.values]) if self.ranges is None else self.ranges
 
     @property
     def mass(self) -> Floats:
@@ -56,9 +66,11 @@ class Observations:
         if len(parts) == 1:
             return parts[0]
         weighted = any(part.weights is not None for part in parts)
+        ranged = any(part.ranges is not None for part in parts)
         return Observations(
             np.concatenate([part.coords for part in parts]),
             np.concatenate([part.values for part in parts]),
             parts[0].shape,
             np.concatenate([part.mass for part in parts]) if weighted else None,
+            np.concatenate([part.spans for part in parts]) if ranged else None,
         )

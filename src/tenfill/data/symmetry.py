@@ -1,7 +1,7 @@
 """Modes that share their labels and can be swapped."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations
 from math import factorial
 from typing import Any
@@ -80,7 +80,5 @@ class Symmetry:
 
 def with_images(part: Observations, symmetry: Symmetry) -> Observations:
     """Each observation once for each swap. Its images stay together, wherever the parts are cut."""
-    copies = len(symmetry.swaps)
-    weights = None if part.weights is None else np.repeat(part.weights, copies)
     coords = part.coords.take(symmetry.swaps, axis=1).reshape(-1, len(part.shape))
-    return Observations(coords, np.repeat(part.values, copies), part.shape, weights)
+    return replace(part.take(np.arange(len(coords)) // len(symmetry.swaps)), coords=coords)

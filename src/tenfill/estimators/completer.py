@@ -19,12 +19,11 @@ from tenfill.estimators.settings import one_of, real_number, seed_of, whole_numb
 from tenfill.inference.bayes import fit_bayes
 from tenfill.inference.diagnostics import effective_rank
 from tenfill.inference.reduced import Reduced
-from tenfill.inference.update import updated
-from tenfill.model.likelihoods import LIKELIHOODS
-from tenfill.model.likelihoods.base import Likelihood
-from tenfill.model.likelihoods.student import Student
+from tenfill.inference.update import updated, updated_adjustment
+from tenfill.model.likelihoods import LIKELIHOODS, candidates
+from tenfill.model.likelihoods.base import Support
 from tenfill.model.model import Model
-from tenfill.model.units import is_tied
+from tenfill.model.posterior import insertion_points
 from tenfill.runtime.threads import using_threads
 from tenfill.storage import models
 from tenfill.table.schema import Cells
@@ -100,42 +99,47 @@ class Completer(BaseCompleter):
         self.n_jobs = n_jobs
 
     def _fit(self, data: Dataset, holdout: Holdout, seed: int) -> None:
-        self.bounds_ = _read_bounds(self.bounds, data.moments.least)
+        support = Support.of(data)
+        self.bounds_ = _read_bounds(self.bounds, support)
         budget = np.inf if self.time_budget is None else real_number("time_budget", self.time_budget)
-        if one_of("family", self.family, ("auto", *LIKELIHOODS)) == "auto":
-            likelihood: Likelihood = Student(0.0) if is_tied(data.sample(100_000).values) else Student()
-        else:
-            likelihood = LIKELIHOODS[self.family]()
+        forms = candidates(one_of("family", self.family, ("auto", *LIKELIHOODS)), support)
         with self._stages(data, holdout, seed) as stages:
-            fit = fit_bayes(data, holdout, likelihood, seed, budget, stages)
-        self.model_, rank = fit.model, effective_rank(fit.model.posterior, fit.model.mass)
+            fit = fit_bayes(data, holdout, forms, seed, budget, stages)
+        (self.model_, trials), *others = fit.models
+        rank = effective_rank(self.model_.posterior, self.model_.mass)
 
         def assessed(trials: list[Trial]) -> tuple[Report, Calibration]:
             trials = [replace(trial, predicted=np.clip(trial.predicted, *self.bounds_)) for trial in trials]
-            return assess(data, holdout, trials, rank=rank, converged=fit.converged, warnings=fit.warnings)
+            report, calibration = assess(
+                data, holdout, trials, rank=rank, converged=fit.converged, warnings=fit.warnings
+            )
+            report.outliers.extend(fit.outliers)
+            return report, calibration
 
-        self.report_, self.calibration_ = assessed(fit.trials[0])
-        self.report_.outliers.extend(fit.outliers)
+        self.report_, self.calibration_ = assessed(trials)
         self.reduced_ = None
-        if fit.reduced is not None:
-            self.reduced_ = Reduced(fit.reduced.terms, fit.reduced.amounts, *assessed(fit.trials[1]))
-            self.reduced_.report.outliers.extend(fit.outliers)
+        for model, trials in others:
+            self.reduced_ = Reduced(len(model.terms), model.amounts, model.adjustment, *assessed(trials))
+
+    @property
+    def family_(self) -> str:
+        """The family that was fitted."""
+        return self.model_.likelihood.name
 
     def _estimate(self, cells: Cells) -> Floats:
-        return self._estimate_fibres(cells, None)
+        return np.clip(self.model_.mean(cells), *self.bounds_)
 
-    def _estimate_fibres(self, cells: Cells, mode: int | None) -> Floats:
-        if not self.model_.likelihood.is_linear:
-            return self._forecast(cells).mean
-        return self._observe(self.model_.location(cells, mode))
+    def _estimate_fibres(self, cells: Cells, mode: int) -> Floats:
+        return np.clip(self.model_.mean(cells, mode), *self.bounds_)
 
     def _forecast(self, cells: Cells) -> Forecast:
-        return self._bounded(*self.model_.distribution(cells))
+        return self._bounded(self.model_.forecast(cells))
 
-    def _bounded(self, location: Floats, spread: Floats) -> Forecast:
-        if (likelihood := self.model_.likelihood).is_linear:
-            return Forecast(self._observe(location), self._observe(location), spread)
-        return Forecast(np.clip(likelihood.mean(location, spread), *self.bounds_), location, spread)
+    def _bounded(self, forecast: Forecast) -> Forecast:
+        mean = np.clip(forecast.mean, *self.bounds_)
+        return Forecast(
+            mean, mean if self.model_.likelihood.is_linear else forecast.location, forecast.spread
+        )
 
     def _observe(self, latent: Floats) -> Floats:
         return np.clip(self.model_.likelihood.observe(latent), *self.bounds_)
@@ -168,10 +172,19 @@ class Completer(BaseCompleter):
             cells = self.schema_.encode(columns)
             schema, coords = self.schema_.extended(cells)
             rows = Observations(coords, values, schema.shape, weights)
-            self.model_ = updated(self.model_, schema, cells, rows, seed_of(self.random_state))
-            self.schema_ = schema
-            if values.min() < self.bounds_[0]:
-                self.bounds_ = _read_bounds(self.bounds, values.min())
+            model = updated(self.model_, schema, cells, rows, seed_of(self.random_state))
+            if (reduced := self.reduced_) is not None:
+                points, mass = insertion_points(self.schema_.shape, cells), model.mass * model.units.weight
+                self.reduced_ = replace(
+                    reduced, adjustment=updated_adjustment(reduced.adjustment, points, rows, mass)
+                )
+            self.model_, self.schema_ = model, schema
+            if isinstance(self.bounds, str):
+                least, greatest = self.bounds_
+                self.bounds_ = (
+                    least if values.min() >= least else 0.0 if values.min() >= 0 else -np.inf,
+                    greatest if values.max() <= greatest else np.inf,
+                )
             if self._observed is not None:
                 self._observed = np.concatenate([self._observed, coords])
         return self
@@ -186,17 +199,23 @@ class Completer(BaseCompleter):
         rng = np.random.default_rng(seed_of(self.random_state if random_state is None else random_state))
         with using_threads(self.n_jobs):
             cells = self._cells(X)
-            location, spread, scores = self.model_.joint_scores(cells, count, rng)
-        location, spread = (
-            self._bounded(location, spread).location,
-            self.calibration_.narrowed(cells.coords, spread),
-        )
+            forecast, scores = self.model_.joint_scores(cells, count, rng)
+        _, location, spread = self._bounded(forecast)
+        spread = self.calibration_.narrowed(cells.coords, spread)
         return self._observe(location + spread * self.calibration_.errors(location, scores))
 
 
-def _read_bounds(bounds: Any, least: float) -> tuple[float, float]:
+def _evident_bounds(support: Support) -> tuple[float, float]:
+    """Zero if no value is below it; and an end of the range at which values pile up, as on a scale of ratings."""
+    counts = np.unique(support.sample, return_counts=True)[1]
+    low, high = (len(own) > 1 and own[0] >= max(10, own[1] / 4) for own in (counts, counts[::-1]))
+    least = support.least if low else 0.0 if support.least >= 0 else -np.inf
+    return least, support.greatest if high else np.inf
+
+
+def _read_bounds(bounds: Any, support: Support) -> tuple[float, float]:
     if isinstance(bounds, str) and bounds == "auto":
-        return 0.0 if least >= 0 else -np.inf, np.inf
+        return _evident_bounds(support)
     try:
         lower, upper = (None, None) if bounds is None else bounds
         limits = -np.inf if lower is None else float(lower), np.inf if upper is None else float(upper)

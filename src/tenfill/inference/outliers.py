@@ -1,36 +1,42 @@
 """The observations that a model does not believe."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
 from tenfill.data.dataset import Dataset
 from tenfill.data.keys import hash_rows
 from tenfill.data.observations import Observations
-from tenfill.inference.correction import scored
+from tenfill.inference.scores import scored
 from tenfill.model.model import Model
-from tenfill.validation.report import Outlier
+from tenfill.validation.report import Outlier, Trial
 
 _SCORE = 10.0  # Standard deviations.
 _MOST = 1000
+_TELLING_ROWS = 10  # Fewer held-out rows do not say how large an ordinary error is.
 
 
-def find_outliers(data: Dataset, scores: Dataset, model: Model) -> list[Outlier]:
-    """The rows of `data` whose `scores` are largest, the worst first."""
-    far = _far_rows(scores.gather(_far_rows))
-    if not len(far):
+def find_outliers(data: Dataset, scores: Dataset, model: Model, trials: Sequence[Trial]) -> list[Outlier]:
+    """The rows of `data` whose `scores` are largest, the worst first.
+
+    A close fit to few rows has all but no noise, so a row must also be far out by the errors on held-out rows.
+    """
+    far, held = (
+        _far_rows(scores.gather(_far_rows)),
+        [trial.latent[1] / trial.spread for trial in trials if trial.latent and model.units.scale],
+    )
+    if not len(far) or sum(map(len, held)) < _TELLING_ROWS:
         return []
-    rows = data.gather(_rows_at, _keys(far))
-    found = scored(model.standardise(rows), model.posterior, model.shift).values
-    expected = model.likelihood.observe(model.units.restore(model.posterior.means(rows.coords)))
-    return [
-        Outlier(
-            model.schema.labels_of(rows.coords[row]),
-            float(rows.values[row]),
-            float(expected[row]),
-            float(found[row]),
-        )
-        for row in _farthest(found)
-    ]
+    rows, posterior = data.gather(_rows_at, _keys(far)), model.posterior
+    means, noise = posterior.means(rows.coords), posterior.noise_at(rows.coords)
+    spreads = posterior.spreads(rows.coords, means) * max(
+        1.0, np.quantile(np.abs(np.concatenate(held)), 0.68)
+    )
+    found = scored(model.standardise(rows), posterior, model.shift).values * noise / spreads
+    expected = model.likelihood.mean(*model.units.restore(rows.coords, rows.shape, means, noise))
+    figures = np.column_stack([rows.values, expected, found]).tolist()
+    return [Outlier(model.schema.labels_of(rows.coords[row]), *figures[row]) for row in _farthest(found)]
 
 
 def _farthest(scores: Floats) -> Ints:

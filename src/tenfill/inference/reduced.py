@@ -3,20 +3,23 @@
 from dataclasses import dataclass, replace
 
 from tenfill.arrays import Floats
-from tenfill.model.model import Model
+from tenfill.model.model import Adjustment, Model
 from tenfill.validation.calibration import Calibration
 from tenfill.validation.report import Report
 
 
 @dataclass(frozen=True)
 class Reduced:
-    """The `amounts` for just the first `terms` terms of a model, and how far to trust those."""
+    """The `amounts` for just the first `terms` terms of a model, their `adjustment`, and how far to trust them."""
 
     terms: int
     amounts: Floats
+    adjustment: Adjustment
     report: Report
     calibration: Calibration
 
     def of(self, model: Model) -> Model:
         """The reduced form of the model."""
-        return replace(model, terms=model.terms[: self.terms], amounts=self.amounts)
+        return replace(
+            model, terms=model.terms[: self.terms], amounts=self.amounts, adjustment=self.adjustment
+        )

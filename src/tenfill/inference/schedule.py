@@ -12,11 +12,12 @@ from functools import partial
 
 import numpy as np
 
-from tenfill.arrays import Floats
+from tenfill.arrays import Bools, Floats
 from tenfill.backends.factors import Factors
 from tenfill.data.observations import Observations
 from tenfill.inference.diagnostics import has_spectral_gap
 from tenfill.inference.gibbs import Chain, Target
+from tenfill.inference.scores import scores_of, standard_ranges, surprises
 from tenfill.model.posterior import Block, Posterior
 from tenfill.runtime.progress import advance
 from tenfill.runtime.stages import Stages
@@ -92,17 +93,10 @@ class Runner:
 
 @dataclass(frozen=True)
 class Scored(Run):
-    """A run, and its `errors` on the held-out rows."""
+    """A run, and its `errors` and `loss` on the held-out rows."""
 
     errors: Floats
-
-    @property
-    def loss(self) -> float:
-        """A mean absolute error that a few wild rows cannot sway: far steadier than the RMSE."""
-        sizes = np.abs(self.errors)
-        return max(
-            float(np.minimum(sizes, 3 * np.quantile(sizes, 0.9)).mean()), 5e-6
-        )  # Single precision ends there.
+    loss: float
 
     def beats(self, other: "Scored") -> bool:
         """Whether its squared error is clearly lower, or no higher while most errors are far smaller."""
@@ -119,9 +113,8 @@ class BurnIn:
     runner: Runner
     held: Sequence[Observations]
 
-    def finish(self, chains: Sequence[Chain]) -> Run:
+    def finish(self, first: Scored) -> Run:
         """Relax the likelihood, widen the chains, and run them on, for as long as each of these helps."""
-        first = self.advance(chains)
         best = self._widened(relaxed := self._relaxed(first))
         # Few held-out rows cannot show a slow gain, so it takes several quiet runs to trust them.
         patience, blocks = 3 if len(best.errors) < 500 else 1, best.blocks
@@ -138,9 +131,15 @@ class BurnIn:
     def advance(self, chains: Sequence[Chain], discarded: int = 0) -> Scored:
         """The chains after one more run."""
         run = self.runner.run(self.runner.run(chains, [discarded]).chains if discarded else chains, [5] * 4)
-        pairs = zip(self.held, self.runner.posteriors(run), strict=True)
-        errors = [rows.values - posterior.means(rows.coords) for rows, posterior in pairs]
-        return Scored(run.chains, run.blocks, np.concatenate(errors))
+        means, spreads = [], []
+        for rows, posterior in zip(self.held, self.runner.posteriors(run), strict=True):
+            means.append(posterior.means(rows.coords))
+            spreads.append(
+                np.ones(len(rows)) if rows.ranges is None else posterior.spreads(rows.coords, means[-1])
+            )
+        held, mean, spread = Observations.join(self.held), np.concatenate(means), np.concatenate(spreads)
+        errors = spread * scores_of(held, mean, spread)
+        return Scored(run.chains, run.blocks, errors, _loss(errors, *standard_ranges(held, mean, spread)))
 
     def _relaxed(self, first: Scored) -> Scored:
         if (likelihood := first.chains[0].likelihood.relaxed()) is None or self.runner.is_late:
@@ -174,6 +173,17 @@ class BurnIn:
             if gain > _WORTHWHILE - 100 / len(best.errors):
                 best = wider
         return best
+
+
+def _loss(errors: Floats, ranged: Bools, ranges: Floats) -> float:
+    """A mean absolute error that a few wild rows cannot sway: far steadier than the RMSE.
+
+    Rows that give only a range count by the root of their log loss instead, in a geometric mean.
+    """
+    sizes = np.abs(errors[~ranged]) if not ranged.all() else np.ones(1)
+    exact = max(np.minimum(sizes, 3 * np.quantile(sizes, 0.9)).mean(), 5e-6)  # Single precision ends there.
+    share = ranged.mean()
+    return float(exact ** (1 - share) * (max(surprises(ranges).mean(), 1e-4) ** (share / 2) if share else 1))
 
 
 def sample_posterior(runner: Runner, chains: Sequence[Chain], discarded: int, sweeps: int) -> Run:

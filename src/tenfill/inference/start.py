@@ -20,7 +20,7 @@ from tenfill.backends.residuals import subtract
 from tenfill.backends.solver import solve_rows
 from tenfill.backends.vector.products import rank_one_sums
 from tenfill.graph.wedges import WedgeGraph, squashed
-from tenfill.model.likelihoods.student import Student
+from tenfill.model.likelihoods.real import Student
 from tenfill.runtime.progress import advance
 
 _AMPLE_WEDGES = 4000  # Per label. With as many, random starts succeed too, and a short search will do.

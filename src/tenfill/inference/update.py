@@ -18,9 +18,9 @@ from tenfill.data.dataset import LocalDataset
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import Symmetry, with_images
 from tenfill.errors import InputError
-from tenfill.inference.correction import scored
-from tenfill.model.likelihoods.base import Likelihood
-from tenfill.model.model import Model
+from tenfill.inference.scores import scored
+from tenfill.model.likelihoods.base import Likelihood, Support
+from tenfill.model.model import Adjustment, Model
 from tenfill.model.posterior import Block, Posterior, insertion_points
 from tenfill.model.terms.factors import free_columns, pinned
 from tenfill.runtime.threads import parallel_map
@@ -42,9 +42,15 @@ def updated(model: Model, schema: Schema, cells: Cells, rows: Observations, seed
         raise InputError(
             "This model was fitted to constant values, so it knows no scale for others. Refit it."
         )
-    rows, points = model.standardise(rows), insertion_points(model.schema.shape, cells)
+    points, support = insertion_points(model.schema.shape, cells), Support.of(LocalDataset(rows))
+    if (likelihood := model.likelihood.admitting(support)) is None:
+        raise InputError(
+            f"This model takes {model.likelihood.needs} like those that it was fitted to. Refit it."
+        )
+    units, given = model.units.extended(model.schema.shape, points), rows
+    rows = units.standardise(likelihood.encode(rows))
     posterior, mass = model.posterior.extended(model.schema, cells), np.insert(model.mass, points, 0)
-    batch = _Batch.of(with_images(rows, schema.symmetry), posterior, mass, model.likelihood, seed)
+    batch = _Batch.of(with_images(rows, schema.symmetry), posterior, mass, likelihood, seed)
     # Extending has copied the factors, if there was anything to add.
     blocks = [
         b if len(points) else replace(b, mean=b.mean.copy(), draw=b.draw.copy()) for b in posterior.blocks
@@ -52,9 +58,29 @@ def updated(model: Model, schema: Schema, cells: Cells, rows: Observations, seed
     parallel_map(lambda index: batch.move(blocks[index], seed + index), range(len(blocks)))
     posterior = replace(posterior, blocks=tuple(blocks))
     terms = tuple(term.updated(schema, points, scored(rows, posterior, model.shift)) for term in model.terms)
-    return replace(
-        model, schema=schema, posterior=posterior, terms=terms, mass=mass + label_mass(rows, schema.symmetry)
-    )
+    mass = mass + label_mass(rows, schema.symmetry)
+    adjustment = updated_adjustment(model.adjustment, points, given, mass * units.weight)
+    return Model(schema, likelihood, units, posterior, model.shift, terms, model.amounts, adjustment, mass)
+
+
+def updated_adjustment(adjustment: Adjustment, points: Ints, rows: Observations, mass: Floats) -> Adjustment:
+    """Move each effect of the fallback by its label's new residuals, over all the `mass` that it has seen."""
+    if (old := adjustment.fallback) is None:
+        return adjustment
+    offsets = table_offsets(rows.shape)
+    new = replace(old, effects=np.insert(old.effects, points, 0), offsets=offsets[:-1])
+    for mode in np.argsort(rows.shape)[::-1]:
+        labels, predicted = rows.coords[:, mode] + offsets[mode], new.predict(rows.coords)
+        moves = np.bincount(labels, rows.mass * (rows.values - predicted), len(mass)) / np.maximum(
+            mass, 1e-300
+        )
+        if new.multiplies:
+            usual = np.bincount(labels, predicted, len(mass)) / np.maximum(
+                np.bincount(labels, None, len(mass)), 1
+            )
+            moves *= np.divide(1 + new.effects, usual, out=np.zeros(len(mass)), where=usual > 0)
+        new.effects[:] += moves
+    return replace(adjustment, fallback=new)
 
 
 @dataclass(frozen=True)
@@ -104,7 +130,12 @@ class _Batch:
         moments: list[Floats] = [means[rows].T @ means[rows] / np.float32(len(rows)) for rows in self.typical]
         # New labels go first and twice, so that the old ones do not move to explain them.
         newcomers = [mode for mode, new in enumerate(fresh) if new.any()]
-        for mode in [*newcomers, *sorted(range(len(fresh)), key=lambda mode: -self.layout.shape[mode])]:
+        # A range tells less than a value in each step, so it takes several.
+        steps = 1 if self.layout.data.collect().ranges is None else 4
+        for mode in steps * [
+            *newcomers,
+            *sorted(range(len(fresh)), key=lambda mode: -self.layout.shape[mode]),
+        ]:
             self._solve(block, before, after, mode, moments, Step())
         drawn = Factors.unstack(draws[touched] + (after.stacked - before.stacked), before.shape)
         for mode in newcomers:

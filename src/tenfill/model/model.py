@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tenfill.arrays import Floats
+from tenfill.arrays import Floats, Ints
 from tenfill.data.observations import Observations
+from tenfill.data.symmetry import Symmetry
 from tenfill.errors import InputError
 from tenfill.model.likelihoods.base import Likelihood
 from tenfill.model.posterior import Posterior
@@ -13,6 +14,32 @@ from tenfill.model.terms.base import Term
 from tenfill.model.units import Units
 from tenfill.runtime.threads import in_chunks
 from tenfill.table.schema import Cells, Schema
+from tenfill.validation.baselines import Baseline
+from tenfill.validation.calibration import Forecast
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """What turns a location and its spread into a mean.
+
+    A likelihood that is not linear takes its mean at `dispersion` times the spread, and multiplies it by
+    `gain`. Where held-out rows prefer a baseline, the `fallback` then has this `share` of the estimate.
+    """
+
+    dispersion: float = 1.0
+    gain: float = 1.0
+    share: float = 0.0
+    fallback: Baseline | None = None
+
+    def __call__(
+        self, likelihood: Likelihood, symmetry: Symmetry, coords: Ints, location: Floats, spread: Floats
+    ) -> Forecast:
+        mean = self.gain * likelihood.mean(location, self.dispersion * spread)
+        if self.fallback is not None:
+            images = self.fallback.predict(symmetry.images(symmetry.canonical(coords)))
+            simple = images.reshape(len(symmetry.swaps), -1).mean(axis=0)
+            mean = simple if self.share == 1 else mean + self.share * (simple - mean)
+        return Forecast(mean, mean if likelihood.is_linear else location, spread)
 
 
 @dataclass(frozen=True)
@@ -30,9 +57,11 @@ class Model:
     shift: float
     terms: tuple[Term, ...]
     amounts: Floats
+    adjustment: Adjustment
     mass: Floats
 
     def __post_init__(self) -> None:
+        self.units.check(self.schema.shape)
         if self.posterior.shape != self.schema.shape or self.mass.shape != (sum(self.schema.shape),):
             raise InputError("The model does not match the labels.")
 
@@ -40,38 +69,42 @@ class Model:
         """Observations as the posterior sees them."""
         return self.units.standardise(self.likelihood.encode(part))
 
-    def location(self, cells: Cells, along: int | None = None) -> Floats:
-        """The latent mean of each cell. It is quicker if they are whole fibres, in order, `along` a mode."""
-        return self._evaluate(cells, along=along)[0]
+    def mean(self, cells: Cells, along: int | None = None) -> Floats:
+        """The mean of each cell. It is quicker if they are whole fibres, in order, `along` a mode."""
+        if not self.likelihood.is_linear:
+            return self.forecast(cells).mean
+        means = self._evaluate(cells, along=along)[0]
+        return self._restored(cells, means, np.zeros(len(means))).mean
 
-    def distribution(self, cells: Cells) -> tuple[Floats, Floats]:
-        """The latent mean, and the deviation of a new observation from it as the model sees it."""
-        location, posterior, means = self._evaluate(cells)
-        return location, self.units.scale * posterior.spreads(cells.appended(self.schema.shape), means)
+    def forecast(self, cells: Cells) -> Forecast:
+        """The mean, and the latent location and spread of a new observation as the model sees it."""
+        corrected, posterior, means = self._evaluate(cells)
+        return self._restored(cells, corrected, posterior.spreads(cells.appended(self.schema.shape), means))
 
-    def joint_scores(
-        self, cells: Cells, count: int, rng: np.random.Generator
-    ) -> tuple[Floats, Floats, Floats]:
-        """The `distribution`, and standard normal scores, (count, n), correlated as the posterior is.
+    def joint_scores(self, cells: Cells, count: int, rng: np.random.Generator) -> tuple[Forecast, Floats]:
+        """A forecast, and standard normal scores, (count, n), correlated as the posterior is.
 
         Each draw mixes the stored ones with normal weights, so there can be any number of them.
         """
-        (location, posterior, means), coords = self._evaluate(cells, rng), cells.appended(self.schema.shape)
-        deviations, noise = (
-            (posterior.draws(coords) - means) / np.sqrt(len(posterior.blocks)),
-            posterior.noise_at(coords),
-        )
+        (corrected, posterior, means), coords = self._evaluate(cells, rng), cells.appended(self.schema.shape)
+        deviations = (posterior.draws(coords) - means) / np.sqrt(len(posterior.blocks))
+        noise = posterior.noise_at(coords)
         spread = np.sqrt(np.sum(deviations**2, axis=0) + noise**2)
         shared = rng.standard_normal((count, len(deviations))) @ deviations
-        return (
-            location,
-            self.units.scale * spread,
-            (shared + noise * rng.standard_normal(shared.shape)) / spread,
+        return self._restored(cells, corrected, spread), (
+            shared + noise * rng.standard_normal(shared.shape)
+        ) / spread
+
+    def _restored(self, cells: Cells, means: Floats, spreads: Floats) -> Forecast:
+        latent = self.units.restore(
+            self.schema.symmetry.canonical(cells.coords), self.schema.shape, means, spreads
         )
+        return self.adjustment(self.likelihood, self.schema.symmetry, cells.coords, *latent)
 
     def _evaluate(
         self, cells: Cells, rng: np.random.Generator | None = None, along: int | None = None
     ) -> tuple[Floats, Posterior, Floats]:
+        """The sum of all the terms; the posterior with the cells' unseen labels; and its mean alone."""
         posterior, coords = (
             self.posterior.extended(self.schema, cells, rng),
             cells.appended(self.schema.shape),
@@ -88,5 +121,8 @@ class Model:
                 "f,fn->n", self.amounts, np.vstack([term.features(some, noise[rows]) for term in self.terms])
             )
 
-        correction = self.shift + (in_chunks(added, len(noise)) if self.terms else 0.0)
-        return self.units.restore(means + noise * correction), posterior, means
+        return (
+            means + noise * (self.shift + (in_chunks(added, len(noise)) if self.terms else 0.0)),
+            posterior,
+            means,
+        )

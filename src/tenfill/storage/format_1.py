@@ -24,19 +24,21 @@ def migrated(old: Section) -> Section:
 
 
 def add_reduced(estimator: Any) -> None:
-    """Say what a loaded `Completer` would lose with its residuals, from how well they predict each other."""
+    """Say what a loaded `Completer` would lose with its residuals, from how much they add to its estimates."""
     model = estimator.model_
     if not model.terms or not isinstance(term := model.terms[-1], FibreMeans):
         return
     held = np.arange(len(term.scores)) % 10 == 1
-    others, scores = replace(term, coords=term.coords[~held], scores=term.scores[~held]), term.scores[held]
-    added = model.amounts[len(model.schema.modes) :] @ others.features(Cells.known(term.coords[held]), scores)
-    loss = max(1.0, root_mean_square(scores) / (root_mean_square(scores - added) or 1.0))
+    others = replace(term, coords=term.coords[~held], scores=term.scores[~held])
+    noise = model.units.scale * model.posterior.noise_at(term.coords[held])
+    added = model.amounts[len(model.schema.modes) :] @ others.features(Cells.known(term.coords[held]), noise)
     report, calibration = estimator.report_, estimator.calibration_
+    # The amounts were fitted by least squares, so what they add is at right angles to the error that is left.
+    loss = float(np.hypot(1, root_mean_square(noise * added) / (report.holdout_rmse or 1.0)))
     doubt = "This model was saved without its residuals, at a cost that only a refit would measure."
     report = replace(report, holdout_rmse=loss * report.holdout_rmse, warnings=[*report.warnings, doubt])
     estimator.reduced_ = Reduced(
-        0, np.zeros(0), report, replace(calibration, quantiles=loss * calibration.quantiles)
+        0, np.zeros(0), model.adjustment, report, replace(calibration, quantiles=loss * calibration.quantiles)
     )
 
 
@@ -76,12 +78,15 @@ def _completer(fitted: Section) -> Section:
         terms.append(Section(residuals, kind="fibre_means", **priors, reach=8.0, kernels=3, window=12))
     return Section(
         bounds=np.array(fitted["bounds_"], float),
-        likelihood=Section(kind="student", tails=model["tails"]),
-        units=Section(units, kind="units", limit=units["limit"] if units["tied"] else 1e9),
+        likelihood=Section(kind="real", tails=model["tails"]),
+        units=Section(
+            units, kind="units", limit=units["limit"] if units["tied"] else 1e9, labels=np.empty((5, 0))
+        ),
         blocks=blocks,
         shift=residuals["skew"],
         terms=terms,
         amounts=model["amounts"],
+        adjustment=Section(dispersion=1.0, gain=1.0, share=0.0, fallback=None),
         mass=model["mass"],
         reduced=None,
     )

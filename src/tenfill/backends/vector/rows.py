@@ -26,6 +26,7 @@ from tenfill.backends.vector.simd import (
     store,
     transpose,
 )
+from tenfill.backends.vector.truncation import truncated
 from tenfill.data.keys import mix
 from tenfill.runtime.jit import inner, kernel
 
@@ -102,7 +103,18 @@ def _add_row(
                     mass[t] *= scales[np.uint32(rows[factor, np.uint64(start + t)])]
             if data.working:
                 key = mix(np.uint64(data.seed) + np.uint64((row << 32) + start - first))
-                normals = data.normals[np.int64(key % np.uint64(len(NORMALS) - BLOCK)) :]
+                normals = data.normals[np.int64(key % np.uint64(len(NORMALS) - 2 * BLOCK)) :]
+                for t in range(count if len(shard.ranges) else 0):
+                    lower, upper = (
+                        shard.ranges[start + t, 0] - fitted[t],
+                        shard.ranges[start + t, 1] - fitted[t],
+                    )
+                    if lower < upper:
+                        ratio, normal = np.sqrt(mass[t]), normals[BLOCK + t]
+                        drawn = truncated(
+                            lower * ratio, upper * ratio, normal, key + np.uint64(t << 8), normal != 0
+                        )
+                        errors[t] = fitted[t] + drawn / ratio
                 call(
                     data.working,
                     (errors[:count], fitted[:count], mass[:count], normals[:count], data.parameters),

@@ -8,22 +8,42 @@ from typing import ClassVar, Self
 import numpy as np
 
 from tenfill.arrays import Floats
+from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
 from tenfill.model.part import Part
 
-_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
+
+@dataclass(frozen=True)
+class Support:
+    """What a dataset's values are like: their range, whether all are whole numbers, and a `sample`."""
+
+    least: float
+    greatest: float
+    is_whole: bool
+    sample: Floats
+
+    @staticmethod
+    def of(data: Dataset) -> "Support":
+        """The support of a dataset's values."""
+        moments = data.moments
+        return Support(moments.least, moments.greatest, not data.sum(_fractions), data.sample(100_000).values)
+
+
+def _fractions(part: Observations) -> int:
+    """Above 2^53 every float is whole, which then says nothing."""
+    return int(((part.values != np.rint(part.values)) | (np.abs(part.values) > 2**53)).sum())
 
 
 @dataclass(frozen=True)
 class Likelihood(Part, ABC):
     """A value is `observe(location + noise)`, where the terms of the model add up to the location.
 
-    Fitting happens on the latent scale, standardised. A subclass gives the law of the noise by
-    `working` and `noise`. If its values are not the latent ones, it sets `is_linear` to False and
-    overrides `latent` and `observe`. Its fields are numbers.
+    Fitting happens on this latent scale, standardised. A subclass gives the law of the noise by
+    `working` and `noise`; the rest is for values that are not the latent ones. Its fields are numbers.
     """
 
-    is_linear: ClassVar[bool] = True
+    needs: ClassVar[str] = "real values"
+    ceiling: ClassVar[float] = np.inf  # The greatest possible value.
 
     @staticmethod
     @abstractmethod
@@ -43,6 +63,16 @@ class Likelihood(Part, ABC):
         """The stored fields, as `working` gets them."""
         return np.array(list(self.state().values()), float)
 
+    @classmethod
+    def allows(cls, support: Support) -> bool:
+        """Whether such values are possible."""
+        return True
+
+    @classmethod
+    def forms(cls, support: Support) -> list["Likelihood"]:
+        """The likelihoods of this family that are worth trying on such values, the plainest first."""
+        return [cls()]
+
     def relaxed(self) -> Self | None:
         """A less robust form to go on with, unless held-out rows speak against it.
 
@@ -50,22 +80,47 @@ class Likelihood(Part, ABC):
         """
         return None
 
+    def admitting(self, support: Support) -> "Likelihood | None":
+        """A likelihood with the same latent scale that allows these further values too, if there is one."""
+        return self if self.allows(support) else None
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether a value far from all the rest does little harm."""
+        return True
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the mean of a value is its location."""
+        return True
+
+    @property
+    def is_logarithmic(self) -> bool:
+        """Whether a label's size adds to its latent values, where otherwise it multiplies them."""
+        return False
+
+    @property
+    def step(self) -> float:
+        """The distance between possible values; zero if they are continuous."""
+        return 0.0
+
     def latent(self, values: Floats) -> Floats:
-        """Observed values on the latent scale."""
+        """Values, or the points between possible ones, on the latent scale."""
         return values
 
     def encode(self, part: Observations) -> Observations:
-        """Observations on the latent scale."""
-        return replace(part, values=self.latent(part.values))
+        """Observations on the latent scale, with the ranges of those that give only a range there."""
+        ranges = None if part.ranges is None else self.latent(part.ranges)
+        return replace(part, values=self.latent(part.values), ranges=ranges)
 
     def observe(self, latent: Floats) -> Floats:
         """The values that latent ones give. It never falls, so it also maps quantiles."""
         return latent
 
-    def mean(self, location: Floats, scale: Floats) -> Floats:
-        """The mean of a value whose latent one is normal, by Gauss-Hermite quadrature."""
-        terms = (
-            weight * self.observe(location + node * scale)
-            for node, weight in zip(_NODES, _NODE_WEIGHTS, strict=True)
-        )
-        return sum(terms, np.zeros(1)) / _NODE_WEIGHTS.sum()
+    def boundary(self, thresholds: Floats) -> Floats:
+        """The latent value above which a value exceeds each threshold."""
+        return self.latent(thresholds)
+
+    def mean(self, location: Floats, spread: Floats) -> Floats:
+        """The mean of a value whose latent one is normal."""
+        return location

@@ -8,7 +8,7 @@ import numpy as np
 from tenfill.backends.factors import Factors
 from tenfill.inference.reduced import Reduced
 from tenfill.model.likelihoods import LIKELIHOODS
-from tenfill.model.model import Model
+from tenfill.model.model import Adjustment, Model
 from tenfill.model.noise import Noise
 from tenfill.model.part import Part
 from tenfill.model.posterior import Block, Posterior
@@ -18,6 +18,7 @@ from tenfill.model.units import Units
 from tenfill.storage.schemas.common import read_common, read_trust, write_common, write_trust
 from tenfill.storage.values import Section
 from tenfill.table.schema import Cells
+from tenfill.validation.baselines import Baseline
 
 
 def write(estimator: Any) -> Section:
@@ -42,10 +43,14 @@ def write(estimator: Any) -> Section:
         shift=model.shift,
         terms=list(map(_write_part, model.terms)),
         amounts=model.amounts,
+        adjustment=_write_adjustment(model.adjustment),
         mass=model.mass,
         reduced=reduced
         and Section(
-            terms=reduced.terms, amounts=reduced.amounts, **write_trust(reduced.report, reduced.calibration)
+            terms=reduced.terms,
+            amounts=reduced.amounts,
+            adjustment=_write_adjustment(reduced.adjustment),
+            **write_trust(reduced.report, reduced.calibration),
         ),
     )
 
@@ -72,15 +77,36 @@ def read(estimator: Any, stored: Section) -> None:
         float(stored["shift"]),
         tuple(_read_part(term, TERMS, schema=schema) for term in stored["terms"]),
         stored.array("amounts", float, None),
+        _read_adjustment(stored["adjustment"], schema.shape),
         stored.array("mass", np.float32, labels),
     )
-    estimator.model_.location(
+    estimator.model_.mean(
         Cells.known(np.zeros((1, len(schema.shape)), np.int32))
     )  # The amounts must fit the terms.
     own = stored["reduced"]
     estimator.reduced_ = own and Reduced(
-        int(own["terms"]), own.array("amounts", float, None), *read_trust(own, schema)
+        int(own["terms"]),
+        own.array("amounts", float, None),
+        _read_adjustment(own["adjustment"], schema.shape),
+        *read_trust(own, schema),
     )
+
+
+def _write_adjustment(own: Adjustment) -> Section:
+    simple = own.fallback
+    fallback = simple and Section(mean=simple.mean, effects=simple.effects, multiplies=simple.multiplies)
+    return Section(dispersion=own.dispersion, gain=own.gain, share=own.share, fallback=fallback)
+
+
+def _read_adjustment(stored: Section, shape: tuple[int, ...]) -> Adjustment:
+    if (own := stored["fallback"]) is not None:
+        own = Baseline(
+            float(own["mean"]),
+            own.array("effects", float, sum(shape)),
+            np.cumsum([0, *shape[:-1]]),
+            bool(own["multiplies"]),
+        )
+    return Adjustment(float(stored["dispersion"]), float(stored["gain"]), float(stored["share"]), own)
 
 
 def _write_part(part: Part) -> Section:

@@ -1,4 +1,4 @@
-"""Student's t noise, as normal noise whose precision is multiplied by a gamma draw."""
+"""Real values with Student's t noise: normal noise whose precision is multiplied by a gamma draw."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from tenfill.arrays import Floats
-from tenfill.model.likelihoods.base import Likelihood
+from tenfill.model.likelihoods.base import Likelihood, Support
 from tenfill.runtime.jit import callback
 
 HEAVY_TAILS, LIGHT_TAILS = 1 / 4, 1 / 50
@@ -16,7 +16,7 @@ HEAVY_TAILS, LIGHT_TAILS = 1 / 4, 1 / 50
 class Student(Likelihood):
     """`tails` is one over the degrees of freedom. At zero the noise is normal."""
 
-    name, stored = "student", ("tails",)
+    name, stored = "real", ("tails",)
 
     tails: float = HEAVY_TAILS
 
@@ -34,5 +34,19 @@ class Student(Likelihood):
     def noise(self, rng: np.random.Generator, size: int) -> Floats:
         return rng.standard_t(1 / self.tails, size) if self.tails else rng.standard_normal(size)
 
+    @classmethod
+    def forms(cls, support: Support) -> list[Likelihood]:
+        return [cls(tails_for(support.sample))]
+
+    @property
+    def is_robust(self) -> bool:
+        return self.tails >= LIGHT_TAILS
+
     def relaxed(self) -> Self | None:
         return replace(self, tails=LIGHT_TAILS) if self.tails > LIGHT_TAILS else None
+
+
+def tails_for(values: Floats) -> float:
+    """The heaviest tails that are safe. Where many values are tied, heavy ones write all the others off."""
+    tied = np.unique(values, return_counts=True)[1].max(initial=1) / max(len(values), 1)
+    return min(HEAVY_TAILS, float((1 / tied - 1) ** 2 / 8))

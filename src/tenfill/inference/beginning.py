@@ -1,0 +1,76 @@
+"""Rows as the chains see them, and the chains at their start."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tenfill.backends.factors import Factors
+from tenfill.backends.layout import Layout
+from tenfill.backends.residuals import subtract
+from tenfill.data.dataset import Dataset
+from tenfill.data.observations import Observations
+from tenfill.data.symmetry import with_images
+from tenfill.inference.gibbs import Chain, Target
+from tenfill.inference.schedule import WIDTHS
+from tenfill.inference.start import graph_start
+from tenfill.model.likelihoods.base import Likelihood
+from tenfill.model.noise import Noise
+from tenfill.model.priors import PRIORS
+from tenfill.model.priors.base import Covariates
+from tenfill.model.units import Units, fences
+from tenfill.table.schema import Schema
+from tenfill.validation.baselines import fit_additive
+
+Split = tuple[Dataset, Observations]
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Training rows as the chains see them: standardised in these `units`, on a likelihood's latent scale."""
+
+    units: Units
+    data: Dataset
+
+    @staticmethod
+    def of(data: Dataset, likelihood: Likelihood, schema: Schema, like: Units | None = None) -> "Encoded":
+        """In the units `like`, unless those know sizes of labels: some would come from held-out rows."""
+        latent = data.transform(likelihood.encode)
+        if like is None or like.labels.size:
+            like = Units.of(latent, schema.symmetry, likelihood.is_logarithmic, likelihood.is_robust)
+        return Encoded(like, latent.transform(like.standardise))
+
+    def target(self, schema: Schema) -> Target:
+        """The rows, sorted for the row solver."""
+        symmetry = schema.symmetry
+        images = self.data if len(symmetry.swaps) == 1 else self.data.transform(with_images, symmetry)
+        return Target(Layout.of(images), tuple(map(Covariates, schema.positions)), symmetry)
+
+
+def begin(targets: Sequence[Target], count: int, likelihood: Likelihood, seed: int) -> list[Chain]:
+    """Chains from additive effects and from the graph start on what those leave."""
+    layout, covariates = targets[0].layout, targets[0].covariates
+    sample, n_modes = layout.data.sample(50_000), len(covariates)
+    limit = float(np.abs(fences(sample.values)).max())
+    additive = fit_additive(layout.data.transform(_clipped, limit))
+    start = Factors.zeros(layout.shape, n_modes, np.float32)
+    for mode, effects in enumerate(np.split(additive.effects, additive.offsets[1:])):
+        start[mode][:] = 1
+        start[mode][:, mode] = effects + additive.mean / n_modes
+    found = graph_start(
+        subtract(layout, start, limit), list(WIDTHS)[1] - n_modes, np.random.default_rng(seed)
+    )
+    start = start.beside(found)
+    # The median passes over outliers, but says nothing where most values are tied.
+    tied = np.unique(sample.values, return_counts=True)[1].max() / len(sample)
+    variance = max(2.2 * np.median((sample.values - start.values(sample.coords)) ** 2), tied**2, 1e-4)
+    noise = Noise.even(float(1 / variance), sum(layout.shape))
+    priors = [next(filter(None, (kind.of(known) for kind in PRIORS.values()))) for known in covariates]
+    width = next(width for width in WIDTHS if width >= start.rank)
+    return [
+        Chain(start, priors, noise, likelihood, (seed << 8) + index).widened(width) for index in range(count)
+    ]
+
+
+def _clipped(part: Observations, limit: float) -> Observations:
+    return replace(part, values=np.clip(part.values, -limit, limit))

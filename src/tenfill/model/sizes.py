@@ -1,0 +1,111 @@
+"""Bringing labels of very different sizes to one scale, so that a large one is signal and not an outlier.
+
+Dividing a label's values by a number leaves a tensor's rank as it is, and subtracting one adds a bias.
+Only medians are used, so a label counts as large only if most of its values are.
+"""
+
+import numpy as np
+import polars as pl
+
+from tenfill.arrays import Floats, Ints
+from tenfill.data.observations import Observations
+from tenfill.data.symmetry import Symmetry, with_images
+
+_LARGE, _SMALL = np.log(6.0), np.log(30.0)  # Logarithms of the ratios to the usual label that stand out.
+_BROAD = 1.5  # A deviation of those logarithms above which no label of a mode is usual.
+_FEW = 4  # Fewer values than this do not make a label stand out.
+_MAD = 1.4826  # A normal law's deviation, in median absolute deviations.
+
+
+def label_units(rows: Observations, symmetry: Symmetry, logarithmic: bool) -> Floats:
+    """`Units.labels` for latent observations."""
+    rows = rows if rows.ranges is None else rows.take(np.isfinite(rows.ranges).all(axis=1))
+    rows = rows if len(symmetry.swaps) == 1 else with_images(rows, symmetry)
+    sized = rows if logarithmic else rows.take(rows.values != 0)
+    logs = _log_sizes(
+        sized.values if logarithmic else np.log(np.abs(sized.values)), sized.coords, rows.shape, symmetry
+    )
+    total = sum(np.nan_to_num(own)[codes] for own, codes in zip(logs, rows.coords.T, strict=True))
+    values = rows.values - total if logarithmic else rows.values / np.exp(total)
+    units = [np.tile([[1.0], [0], [1], [0], [1]], size + 1) for size in rows.shape]
+    plain = [mode for mode in range(len(units)) if len(symmetry.orbit(mode)) == 1 and len(values)]
+    found = [(*_own_units(values, rows.coords[:, mode], rows.shape[mode]), mode) for mode in plain]
+    strength, stretches, bases, mode = max(found, key=lambda own: own[0], default=(0.0, 1.0, 0.0, 0))
+    if not strength and not any(np.nan_to_num(own).any() for own in logs):
+        return np.empty((5, 0))
+    units[mode][:2, :-1] = stretches, bases
+    spread = _MAD * np.median(np.abs(values - np.median(values))) or values.std() or 1.0
+    for own, log, codes in zip(units, logs, rows.coords.T, strict=True):
+        own[2 + logarithmic, :-1] = np.nan_to_num(log) if logarithmic else np.exp(np.nan_to_num(log))
+        seen = np.bincount(codes, minlength=own.shape[1]) > 0
+        stretch, base, size, level, _ = own[:, seen]
+        # A label without values is the mean one, and is in doubt by as much as the labels differ.
+        usual = own[:, seen].mean(axis=1)
+        between = np.std(level + size * (base + stretch * np.median(values)))
+        usual[4] = np.hypot(np.sqrt(np.mean((size * stretch) ** 2)), 3 * between / spread) / (
+            usual[0] * usual[2]
+        )
+        own[:, ~seen] = usual[:, None]
+    return np.hstack([own[:, :-1] for own in units] + [own[:, -1:] for own in units])
+
+
+def _log_sizes(logs: Floats, coords: Ints, shape: tuple[int, ...], symmetry: Symmetry) -> list[Floats]:
+    """The logarithm of each label's size, by Tukey's median polish; zero unless it stands out."""
+    effects, counts = (
+        [np.zeros(size) for size in shape],
+        [np.bincount(c, minlength=d) for c, d in zip(coords.T, shape, strict=True)],
+    )
+    if not len(logs):
+        return effects
+    left = logs - np.median(logs)
+    for mode in sorted(range(len(shape)), key=shape.__getitem__) * 2:
+        moved = _medians(left, coords[:, mode], shape[mode])
+        effects[mode] += moved
+        left = left - moved[coords[:, mode]]
+    within = _MAD * np.median(np.abs(left[left != 0])) if left.any() else 0.0
+    sizes = []
+    for mode, count in enumerate(counts):
+        own = np.mean([effects[other] for other in symmetry.orbit(mode)], axis=0)
+        own = (own - np.median(own[count > 0])) * (count > 0)
+        error, sure = (
+            1.25 * within / np.sqrt(np.maximum(count, 1)),
+            count >= min(_FEW, np.median(count[count > 0])),
+        )
+        between = np.var(own[sure]) - np.mean(error[sure] ** 2)
+        stands_out = (count >= _FEW) & ((own > _LARGE + 2.5 * error) | (own < -_SMALL - 2.5 * error))
+        sizes.append(
+            own
+            * (np.where(stands_out, 1, between / (between + error**2)) if between > _BROAD**2 else stands_out)
+        )
+    return sizes
+
+
+def _own_units(values: Floats, codes: Ints, size: int) -> tuple[float, Floats, Floats]:
+    """How far a mode's labels stand out in their medians or spreads, and their stretches and bases."""
+    count, centres = np.bincount(codes, minlength=size), _medians(values, codes, size)
+    spreads = _medians(np.abs(values - centres[codes]), codes, size)
+    sure = (count >= 2 * _FEW) & (spreads > 0)
+    if sure.sum() < 2:
+        return 0.0, np.ones(size), np.zeros(size)
+    centre, spread = np.median(centres[sure]), np.median(spreads[sure])
+    ratios, usual = (
+        np.log(np.where(sure, spreads / spread, 1)),
+        np.hypot(spread, np.median(np.abs(centres[sure] - centre))),
+    )
+    is_apart = (count >= _FEW) & (np.abs(centres - centre) > 3 * np.exp(_LARGE) * usual)
+    is_uneven = sure & (
+        (ratios > _LARGE + 4 / np.sqrt(count + 1)) | (ratios < -_SMALL - 4 / np.sqrt(count + 1))
+    )
+    if is_uneven.sum() > 0.2 * sure.sum():
+        is_uneven = sure
+    stretches = np.where(is_uneven, np.exp(ratios), 1.0)
+    bases = np.where(is_apart | is_uneven, centres - stretches * centre, 0.0)
+    return float(np.abs(np.log(stretches)).sum() + is_apart.sum()), stretches, bases
+
+
+def _medians(values: Floats, codes: Ints, size: int) -> Floats:
+    """Each label's median, or zero."""
+    found = pl.DataFrame({"code": codes, "value": values}).group_by("code").median()
+    medians = np.zeros(size)
+    medians[found["code"].to_numpy()] = found["value"].to_numpy()
+    return medians
