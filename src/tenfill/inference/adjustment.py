@@ -1,6 +1,6 @@
 """From a latent law to a mean that can be believed: its dispersion, its gain, and a baseline to fall back on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +9,11 @@ from tenfill.arrays import Floats
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
 from tenfill.inference.scores import credible_total, scores_of, standard_ranges, surprises, tail_sums
-from tenfill.model.likelihoods.base import Likelihood
-from tenfill.model.posterior import Posterior
-from tenfill.model.units import Units
+from tenfill.model.model import Adjustment, Model, share
+from tenfill.table.schema import Cells
 
 _DISPERSIONS = np.geomspace(0.4, 4.0, 21)
+_PIVOTS = np.append(np.geomspace(8, 1 / 4, 11), 0)  # In median spreads.
 _DISPERSION_PRIOR = 0.3  # The deviation of its logarithm, beforehand.
 
 
@@ -32,36 +32,56 @@ def dispersion(rows: Observations, location: Floats, spread: Floats) -> float:
     return float(_DISPERSIONS[np.argmin(losses)])
 
 
-def gain(data: Dataset, likelihood: Likelihood, units: Units, posterior: Posterior, shift: float) -> float:
-    """The ratio of the training values to their means, which is not one where the noise is not normal.
+def with_gains(model: Model, data: Dataset) -> Model:
+    """The model with the gains under which its means add up to the training values.
 
-    The means are those under single draws, whose residuals are as large as the noise. Each row counts by its
-    own scale, so that the largest labels do not decide.
+    The noise of a latent value is seldom normal, nor are the sizes of labels.
     """
+    likelihood, posterior = model.likelihood, model.posterior
     if likelihood.is_linear or likelihood.ceiling < np.inf:
-        return 1.0
+        return model
     rows = data.sample(50_000)
+    # Single draws leave residuals as large as the noise, where the posterior mean leaves smaller ones.
     draws = posterior.draws(rows.coords)[np.arange(len(rows)) % len(posterior.blocks), np.arange(len(rows))]
     noise = posterior.noise_at(rows.coords)
-    location, spread = units.restore(rows.coords, rows.shape, draws + shift * noise, noise)
+    location, spread, _ = model.units.restore(rows.coords, rows.shape, draws + model.shift * noise, noise)
     means = likelihood.mean(location, spread)
-    scale = likelihood.observe(location + spread) - likelihood.observe(location - spread) + likelihood.step
-    weights = rows.mass / np.maximum(scale + means, 1e-300 + 0.1 * np.median(scale) * (scale == 0))
+    # Each row counts against the usual value of its labels' size, so that the largest do not decide.
+    usual = likelihood.mean(*model.units.restore(rows.coords, rows.shape, 0 * noise, 1 + 0 * noise)[:2])
+    weights = rows.mass / np.maximum(means + usual, 1e-9 * np.mean(rows.values))
     sums = tail_sums(weights * (rows.values - means), scores_of(likelihood.encode(rows), location, spread))
-    return max(1 + credible_total(sums) / max(weights @ means, 1e-300), 0.5)
+    gain = max(1 + credible_total(sums) / max(weights @ means, 1e-9), 0.5)
+
+    some, gains = slice(None, None, len(rows) // 5000 + 1), np.ones(len(rows.shape))
+    plain = replace(model, terms=(), amounts=np.zeros(0))
+    for mode, known in enumerate(model.schema.positions):
+        if known is None:
+            coords = rows.coords[some].copy()
+            coords[:, mode] = -1
+            unseen = tuple(
+                np.full(int(other in model.schema.symmetry.orbit(mode)), np.nan)
+                for other in range(len(gains))
+            )
+            gains[mode] = means[some].mean() / (plain.mean(Cells(coords, unseen, unseen)).mean() or np.inf)
+    return replace(model, adjustment=Adjustment(gain=gain, unseen_gains=gains))
 
 
-def fallback(held: Observations, means: Floats, baselines: Sequence[Floats]) -> tuple[int, float]:
-    """Which of the baselines' estimates to lean on, and by what share, if that lowers the held-out error."""
-    size = np.abs(held.values).max() or 1.0
-    errors, best = np.nan_to_num((held.values - means) / size, nan=1e9).clip(-1e9, 1e9), (0.0, 0, 0.0)
-    for index, estimates in enumerate(baselines):
-        towards = errors - (held.values - estimates) / size
-        share = float(
-            np.clip((held.mass * towards) @ errors / max((held.mass * towards) @ towards, 1e-300), 0, 1)
-        )
-        saved = held.mass * (errors**2 - (errors - share * towards) ** 2)
-        # It has to save more than chance would, unless the baseline by itself is the better of the two.
-        if share > 0.5 or saved.sum() > 2 * np.sqrt(len(saved)) * saved.std():
-            best = max(best, (saved.sum(), index, share))
-    return best[1:]
+def fallback(
+    held: Observations, means: Floats, spreads: Floats, baselines: Mapping[str, Floats]
+) -> tuple[str, float] | None:
+    """The baseline to lean on and the pivot, if its estimates would lower the held-out error of the `means`.
+
+    They have to save more than chance would, unless the baseline by itself is the better of the two.
+    """
+    size, best, choice = np.abs(held.values).max() or 1.0, 0.0, None
+    errors = np.nan_to_num((held.values - means) / size, nan=1e9).clip(-1e9, 1e9)
+    for name, estimates in baselines.items():
+        own = (held.values - estimates) / size
+        for pivot in _PIVOTS * np.median(spreads):
+            saved = held.mass * (errors**2 - (errors + share(spreads, pivot) * (own - errors)) ** 2)
+            chance = (
+                0.0 if held.mass @ own**2 < held.mass @ errors**2 else 2 * np.sqrt(len(saved)) * saved.std()
+            )
+            if saved.sum() > max(best, chance):
+                best, choice = saved.sum(), (name, float(pivot))
+    return choice

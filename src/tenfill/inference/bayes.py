@@ -2,13 +2,12 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset
-from tenfill.inference.adjustment import gain
+from tenfill.inference.adjustment import with_gains
 from tenfill.inference.beginning import Encoded, begin
 from tenfill.inference.contest import contest
 from tenfill.inference.correction import Correction, corrections, fit_terms
@@ -74,23 +73,18 @@ def fit_bayes(
     )[0]
     del runner
     scores, shift, terms = fit_terms(whole.data, posterior, likelihood, schema, kinds[: found[-1].terms])
-    adjustment = Adjustment(gain=gain(data, likelihood, whole.units, posterior, shift))
     mass = whole.data.sum(label_mass, schema.symmetry)
+    model = with_gains(
+        Model(
+            schema, likelihood, whole.units, posterior, shift, terms, found[-1].amounts, Adjustment(), mass
+        ),
+        data,
+    )
     private = [own for own in found if not any(kind.holds_observations for kind in kinds[: own.terms])][-1]
-    models = []
-    for own in [private] if private is found[-1] else [found[-1], private]:
-        model = Model(
-            schema,
-            likelihood,
-            whole.units,
-            posterior,
-            shift,
-            terms[: own.terms],
-            own.amounts,
-            adjustment,
-            mass,
-        )
-        models.append(tried(model, data, settled.folds, own))
+    models = [
+        tried(replace(model, terms=terms[: own.terms], amounts=own.amounts), data, settled.folds, own)
+        for own in ([private] if private is found[-1] else [found[-1], private])
+    ]
     warnings = [] if data.is_gatherable else [_WITHOUT_FIBRES]
     return BayesFit(models, settled.converged, find_outliers(data, scores, *models[0]), warnings)
 
@@ -115,7 +109,7 @@ def _settle(
         return _Settled(whole, started, [], [Correction(0, np.zeros(0), [], [])], converged=True)
     entry = contest(forms, data, splits, schema, chains, seed, stages, deadline)
     runner, held, whole, encoded = entry.burn_in.runner, entry.burn_in.held, entry.whole, entry.folds
-    run = stages.run(partial(entry.burn_in.finish, entry.run))
+    run = entry.run
     r_hat = np.mean(
         [
             split_r_hat(run.blocks[k :: len(held)], schema.symmetry, rows.coords[:2000])

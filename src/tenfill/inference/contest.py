@@ -1,7 +1,7 @@
 """The choice among the forms of a family, by short runs and their forecasts of held-out rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -19,12 +19,14 @@ from tenfill.runtime.stages import Stages
 from tenfill.table.schema import Schema
 
 _LEVELS = (np.arange(10) + 0.5) / 10
-LOG = []
+_VOID = (
+    0.5  # A contest is void if the winner's loss then falls below this share: it was one of too few columns.
+)
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A likelihood's first run: on the `folds`, of rows that all together would be `whole`."""
+    """A likelihood's latest run: on the `folds`, of rows that all together would be `whole`."""
 
     likelihood: Likelihood
     whole: Encoded
@@ -32,7 +34,21 @@ class Entry:
     burn_in: BurnIn
     run: Scored
 
-    def losses(self, held: Sequence[Observations]) -> tuple[Floats, Floats]:
+    def finished(self) -> "Entry":
+        """The entry at the end of its burn-in."""
+        return replace(self, run=self.burn_in.runner.stages.run(partial(self.burn_in.finish, self.run)))
+
+    def beats(self, other: "Entry", held: Sequence[Observations]) -> bool:
+        """Whether its forecasts of the rows `held` are better, and its means not clearly worse."""
+        rows = Observations.join(held)
+        (scores, errors), (theirs, other_errors) = (
+            one._losses(held) / (np.ptp(rows.values) or 1.0) for one in (self, other)
+        )
+        excess = rows.mass * (errors**2 - other_errors**2)
+        is_worse = excess.mean() > 2 * excess.std() / np.sqrt(len(rows))
+        return bool(rows.mass @ scores < 0.99 * (rows.mass @ theirs) and not is_worse)
+
+    def _losses(self, held: Sequence[Observations]) -> Floats:
         """Each held-out row's ranked probability score, and the error of its mean."""
         parts, likelihood = [], self.likelihood
         for rows, fold, posterior in zip(
@@ -42,11 +58,11 @@ class Entry:
             parts.append(
                 fold.units.restore(rows.coords, rows.shape, means, posterior.spreads(rows.coords, means))
             )
-        rows, (location, spread) = Observations.join(held), np.hstack(parts)
-        spread *= dispersion(likelihood.encode(rows), location, spread)
-        misses = rows.values - likelihood.observe(location + ndtri(_LEVELS)[:, None] * spread)
+        rows, (location, own, spread) = Observations.join(held), np.hstack(parts)
+        factor = dispersion(likelihood.encode(rows), location, spread)
+        misses = rows.values - likelihood.observe(location + ndtri(_LEVELS)[:, None] * factor * spread)
         pinball = np.maximum(_LEVELS[:, None] * misses, (_LEVELS[:, None] - 1) * misses)
-        return pinball.mean(axis=0), rows.values - likelihood.mean(location, spread)
+        return np.array([pinball.mean(axis=0), rows.values - likelihood.mean(location, factor * own)])
 
 
 def contest(
@@ -59,9 +75,8 @@ def contest(
     stages: Stages,
     deadline: float,
 ) -> Entry:
-    """The form with the best forecasts, unless its means are clearly worse. Each is further from the plainest."""
+    """The best of the `forms`, at the end of its burn-in. A logarithm is tried only if a root has won."""
     held = [rows for _, rows in splits]
-    mass, size = Observations.join(held).mass, data.moments.deviation or 1.0
 
     def entered(likelihood: Likelihood) -> Entry:
         whole = Encoded.of(data, likelihood, schema)
@@ -74,20 +89,15 @@ def contest(
         started = stages.run(partial(begin, runner.targets, len(folds) * chains, likelihood, seed))
         return Entry(likelihood, whole, folds, burn_in, burn_in.advance(started))
 
-    best = entered(forms[0])
-    LOG.clear()
+    best = plain = entered(forms[0])
     for done, likelihood in enumerate(forms[1:], 1):
-        if best.burn_in.runner.is_late:
+        if plain.burn_in.runner.is_late or (
+            likelihood.is_logarithmic and best.likelihood is not forms[done - 1]
+        ):
             break
         advance("Choosing the family", done / len(forms))
-        entry = entered(likelihood)
-        (score, errors), (own_score, own_errors) = (
-            np.divide(one.losses(held), size) for one in (best, entry)
-        )
-        excess = mass * (own_errors**2 - errors**2)
-        LOG.append(
-            f"{likelihood.power}:{mass @ own_score / (mass @ score):.3f},{np.sqrt(np.mean(own_errors**2) / np.mean(errors**2)):.3f},{excess.mean() / excess.std() * np.sqrt(len(excess)):.1f}"
-        )
-        if mass @ own_score < mass @ score and excess.mean() < 2 * excess.std() / np.sqrt(len(excess)):
-            best = entry
-    return best
+        best = entry if (entry := entered(likelihood)).beats(best, held) else best
+    finished = best.finished()
+    if best is plain or finished.run.loss > _VOID * best.run.loss:
+        return finished
+    return finished if finished.beats(plain := plain.finished(), held) else plain

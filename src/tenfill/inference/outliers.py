@@ -34,7 +34,7 @@ def find_outliers(data: Dataset, scores: Dataset, model: Model, trials: Sequence
         1.0, np.quantile(np.abs(np.concatenate(held)), 0.68)
     )
     found = scored(model.standardise(rows), posterior, model.shift).values * noise / spreads
-    expected = model.likelihood.mean(*model.units.restore(rows.coords, rows.shape, means, noise))
+    expected = model.likelihood.mean(*model.units.restore(rows.coords, rows.shape, means, noise)[:2])
     figures = np.column_stack([rows.values, expected, found]).tolist()
     return [Outlier(model.schema.labels_of(rows.coords[row]), *figures[row]) for row in _farthest(found)]
 

@@ -113,7 +113,7 @@ class BurnIn:
     runner: Runner
     held: Sequence[Observations]
 
-    def finish(self, first: Scored) -> Run:
+    def finish(self, first: Scored) -> Scored:
         """Relax the likelihood, widen the chains, and run them on, for as long as each of these helps."""
         best = self._widened(relaxed := self._relaxed(first))
         # Few held-out rows cannot show a slow gain, so it takes several quiet runs to trust them.
@@ -126,7 +126,7 @@ class BurnIn:
             before, best = best, self.advance(best.chains)
             blocks = [old[2 - 4 * patience :] + new for old, new in zip(blocks, best.blocks, strict=True)]
             quiet += best.loss > (1 - 2 * _WORTHWHILE) * before.loss
-        return Run(best.chains, blocks)
+        return replace(best, blocks=blocks)
 
     def advance(self, chains: Sequence[Chain], discarded: int = 0) -> Scored:
         """The chains after one more run."""

@@ -8,13 +8,15 @@ import numpy as np
 from tenfill.arrays import Floats, Ints
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
+from tenfill.data.symmetry import Symmetry
 from tenfill.inference.adjustment import dispersion, fallback
 from tenfill.inference.correction import Correction
 from tenfill.inference.scores import scores_of
-from tenfill.model.model import Model
+from tenfill.model.model import Adjustment, Model
 from tenfill.model.posterior import Posterior
 from tenfill.model.units import Units
 from tenfill.validation.baselines import BASELINES, baseline_names
+from tenfill.validation.calibration import Forecast
 from tenfill.validation.report import Trial
 
 _PROBES = 2000
@@ -41,6 +43,16 @@ class Fold:
         means = posterior.means(probes)
         return Fold(train, held, units, probes, means, posterior.spreads(probes, means))
 
+    def as_seen(self, symmetry: Symmetry) -> Ints:
+        """The held-out cells, with -1 for a label that the training rows lack."""
+        counts = [
+            sum(self.train.counts[other] for other in symmetry.orbit(mode))
+            for mode in range(len(self.held.shape))
+        ]
+        return np.where(
+            np.column_stack(list(map(np.take, counts, self.held.coords.T))) > 0, self.held.coords, -1
+        )
+
     def widening(self, final: Posterior, typical: float) -> float:
         """What to multiply this fold's spreads by, to calibrate the `final` posterior's against them.
 
@@ -60,43 +72,41 @@ def tried(
     """The model with the adjustment that the held-out rows call for, and its trials."""
     if not folds:
         return model, []
-    likelihood, adjustment, held = (
-        model.likelihood,
-        model.adjustment,
-        Observations.join([fold.held for fold in folds]),
-    )
-    latent = [
-        fold.units.restore(fold.held.coords, held.shape, means, spreads)
+    likelihood, symmetry, adjustment = model.likelihood, model.schema.symmetry, model.adjustment
+    latents = [
+        fold.units.restore(fold.held.coords, fold.held.shape, means, spreads)
         for fold, means, spreads in zip(folds, correction.means, correction.spreads, strict=True)
     ]
-    location, spread = np.hstack(latent)
+    held, (location, _, spread) = Observations.join([fold.held for fold in folds]), np.hstack(latents)
     encoded = likelihood.encode(held)
     factor = dispersion(encoded, location, spread)
-    if (
-        not likelihood.is_linear
-    ):  # Without ranges, the gain has already made up for noise that is wider than normal.
+    if not likelihood.is_linear:
+        # Without ranges, the gain has already made up for noise that is wider than normal.
         adjustment = replace(adjustment, dispersion=min(factor, 1.0) if encoded.ranges is None else factor)
-    names, symmetry = baseline_names(data), model.schema.symmetry
-    simple = [[BASELINES[name](fold.train) for fold in folds] for name in names]
-    estimates = [
-        np.concatenate([own.predict(fold.held.coords) for own, fold in zip(fitted, folds, strict=True)])
-        for fitted in simple
-    ]
-    index, share = fallback(
-        held, adjustment(likelihood, symmetry, held.coords, location, spread).mean, estimates
-    )
+
+    def forecasts(adjustments: Sequence[Adjustment]) -> list[Forecast]:
+        return [
+            own(likelihood, symmetry, fold.as_seen(symmetry), latent, spreads)
+            for own, fold, latent, spreads in zip(
+                adjustments, folds, latents, correction.spreads, strict=True
+            )
+        ]
+
+    def means(adjustments: Sequence[Adjustment]) -> Floats:
+        return np.concatenate([forecast.mean for forecast in forecasts(adjustments)])
+
+    adjustments = [adjustment] * len(folds)
+    leaning = {
+        name: [replace(adjustment, fallback=BASELINES[name](fold.train)) for fold in folds]
+        for name in baseline_names(data)
+    }
+    simple = {name: means(own) for name, own in leaning.items()}
+    if choice := fallback(held, means(adjustments), np.concatenate(correction.spreads), simple):
+        adjustments = [replace(own, pivot=choice[1]) for own in leaning[choice[0]]]
+        adjustment = replace(adjustment, pivot=choice[1], fallback=BASELINES[choice[0]](data))
     trials, rng = [], np.random.default_rng(0)
-    for fold, baseline, (location, spread) in zip(folds, simple[index], latent, strict=True):
-        own = replace(adjustment, share=share, fallback=baseline if share else None)
-        forecast = own(likelihood, symmetry, fold.held.coords, location, spread)
-        errors = (
-            factor * spread * scores_of(likelihood.encode(fold.held), forecast.location, factor * spread, rng)
-        )
-        widening = fold.widening(
-            model.posterior, float(np.median(np.abs(errors) / np.maximum(spread, 1e-300)))
-        )
-        trials.append(
-            Trial(fold.train, fold.held, forecast.mean, widening * spread, (forecast.location, errors))
-        )
-    adjustment = replace(adjustment, share=share, fallback=BASELINES[names[index]](data) if share else None)
+    for fold, (mean, location, spread) in zip(folds, forecasts(adjustments), strict=True):
+        scores = factor * scores_of(likelihood.encode(fold.held), location, factor * spread, rng)
+        widening = fold.widening(model.posterior, float(np.median(np.abs(scores))))
+        trials.append(Trial(fold.train, fold.held, mean, widening * spread, (location, scores * spread)))
     return replace(model, adjustment=adjustment), trials

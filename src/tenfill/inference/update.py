@@ -47,7 +47,8 @@ def updated(model: Model, schema: Schema, cells: Cells, rows: Observations, seed
         raise InputError(
             f"This model takes {model.likelihood.needs} like those that it was fitted to. Refit it."
         )
-    units, given = model.units.extended(model.schema.shape, points), rows
+    units, given = model.units.extended(model.schema, cells), rows
+    units = replace(units, labels=units.labels * [[1], [1], [1], [1], [0]])  # The rows will show their sizes.
     rows = units.standardise(likelihood.encode(rows))
     posterior, mass = model.posterior.extended(model.schema, cells), np.insert(model.mass, points, 0)
     batch = _Batch.of(with_images(rows, schema.symmetry), posterior, mass, likelihood, seed)

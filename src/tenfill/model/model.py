@@ -23,23 +23,33 @@ class Adjustment:
     """What turns a location and its spread into a mean.
 
     A likelihood that is not linear takes its mean at `dispersion` times the spread, and multiplies it by
-    `gain`. Where held-out rows prefer a baseline, the `fallback` then has this `share` of the estimate.
+    `gain`, and by `unseen_gains[mode]` for an unseen label. Where held-out rows call for it, a
+    `fallback` then has a `share` of the estimate, which is a half at a standardised spread of `pivot`.
     """
 
     dispersion: float = 1.0
     gain: float = 1.0
-    share: float = 0.0
+    unseen_gains: Floats | None = None
+    pivot: float = 0.0
     fallback: Baseline | None = None
 
     def __call__(
-        self, likelihood: Likelihood, symmetry: Symmetry, coords: Ints, location: Floats, spread: Floats
+        self, likelihood: Likelihood, symmetry: Symmetry, coords: Ints, latent: Floats, spreads: Floats
     ) -> Forecast:
+        """The forecast from what `Units.restore` gives, and the standardised `spreads`."""
+        location, spread, doubted = latent
         mean = self.gain * likelihood.mean(location, self.dispersion * spread)
+        if self.unseen_gains is not None:
+            mean *= np.where(coords < 0, self.unseen_gains, 1.0).prod(axis=1)
         if self.fallback is not None:
             images = self.fallback.predict(symmetry.images(symmetry.canonical(coords)))
-            simple = images.reshape(len(symmetry.swaps), -1).mean(axis=0)
-            mean = simple if self.share == 1 else mean + self.share * (simple - mean)
-        return Forecast(mean, mean if likelihood.is_linear else location, spread)
+            mean += share(spreads, self.pivot) * (images.reshape(len(symmetry.swaps), -1).mean(axis=0) - mean)
+        return Forecast(mean, mean if likelihood.is_linear else location, doubted)
+
+
+def share(spreads: Floats, pivot: float) -> Floats:
+    """A fallback's weight beside estimates with these spreads, as if its own spread were the `pivot`."""
+    return 1 / (1 + (pivot / spreads) ** 2)
 
 
 @dataclass(frozen=True)
@@ -71,7 +81,7 @@ class Model:
 
     def mean(self, cells: Cells, along: int | None = None) -> Floats:
         """The mean of each cell. It is quicker if they are whole fibres, in order, `along` a mode."""
-        if not self.likelihood.is_linear:
+        if not self.likelihood.is_linear or self.adjustment.fallback is not None:
             return self.forecast(cells).mean
         means = self._evaluate(cells, along=along)[0]
         return self._restored(cells, means, np.zeros(len(means))).mean
@@ -96,10 +106,11 @@ class Model:
         ) / spread
 
     def _restored(self, cells: Cells, means: Floats, spreads: Floats) -> Forecast:
-        latent = self.units.restore(
-            self.schema.symmetry.canonical(cells.coords), self.schema.shape, means, spreads
-        )
-        return self.adjustment(self.likelihood, self.schema.symmetry, cells.coords, *latent)
+        schema = self.schema
+        shape = tuple(size + len(new) for size, new in zip(schema.shape, cells.unseen, strict=True))
+        coords = schema.symmetry.canonical(cells.appended(schema.shape))
+        latent = self.units.extended(schema, cells).restore(coords, shape, means, spreads)
+        return self.adjustment(self.likelihood, schema.symmetry, cells.coords, latent, spreads)
 
     def _evaluate(
         self, cells: Cells, rng: np.random.Generator | None = None, along: int | None = None

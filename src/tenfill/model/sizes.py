@@ -8,45 +8,64 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Floats, Ints
+from tenfill.backends.factors import table_offsets
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import Symmetry, with_images
+from tenfill.model.unseen import Bracket
+from tenfill.table.schema import Schema
 
 _LARGE, _SMALL = np.log(6.0), np.log(30.0)  # Logarithms of the ratios to the usual label that stand out.
 _BROAD = 1.5  # A deviation of those logarithms above which no label of a mode is usual.
 _FEW = 4  # Fewer values than this do not make a label stand out.
+_USUAL = np.array([[1.0], [0], [1], [0], [0]])
 _MAD = 1.4826  # A normal law's deviation, in median absolute deviations.
 
 
-def label_units(rows: Observations, symmetry: Symmetry, logarithmic: bool) -> Floats:
+def label_units(rows: Observations, schema: Schema, logarithmic: bool) -> Floats:
     """`Units.labels` for latent observations."""
-    rows = rows if rows.ranges is None else rows.take(np.isfinite(rows.ranges).all(axis=1))
+    rows, symmetry = (
+        rows if rows.ranges is None else rows.take(np.isfinite(rows.ranges).all(axis=1)),
+        schema.symmetry,
+    )
     rows = rows if len(symmetry.swaps) == 1 else with_images(rows, symmetry)
     sized = rows if logarithmic else rows.take(rows.values != 0)
     logs = _log_sizes(
         sized.values if logarithmic else np.log(np.abs(sized.values)), sized.coords, rows.shape, symmetry
     )
-    total = sum(np.nan_to_num(own)[codes] for own, codes in zip(logs, rows.coords.T, strict=True))
+    total = sum(own[codes] for own, codes in zip(logs, rows.coords.T, strict=True))
     values = rows.values - total if logarithmic else rows.values / np.exp(total)
-    units = [np.tile([[1.0], [0], [1], [0], [1]], size + 1) for size in rows.shape]
-    plain = [mode for mode in range(len(units)) if len(symmetry.orbit(mode)) == 1 and len(values)]
+    plain = [mode for mode in range(len(logs)) if len(symmetry.orbit(mode)) == 1 and len(values)]
     found = [(*_own_units(values, rows.coords[:, mode], rows.shape[mode]), mode) for mode in plain]
     strength, stretches, bases, mode = max(found, key=lambda own: own[0], default=(0.0, 1.0, 0.0, 0))
-    if not strength and not any(np.nan_to_num(own).any() for own in logs):
+    if not strength and not any(own.any() for own in logs):
         return np.empty((5, 0))
-    units[mode][:2, :-1] = stretches, bases
-    spread = _MAD * np.median(np.abs(values - np.median(values))) or values.std() or 1.0
-    for own, log, codes in zip(units, logs, rows.coords.T, strict=True):
-        own[2 + logarithmic, :-1] = np.nan_to_num(log) if logarithmic else np.exp(np.nan_to_num(log))
-        seen = np.bincount(codes, minlength=own.shape[1]) > 0
-        stretch, base, size, level, _ = own[:, seen]
-        # A label without values is the mean one, and is in doubt by as much as the labels differ.
-        usual = own[:, seen].mean(axis=1)
-        between = np.std(level + size * (base + stretch * np.median(values)))
-        usual[4] = np.hypot(np.sqrt(np.mean((size * stretch) ** 2)), 3 * between / spread) / (
-            usual[0] * usual[2]
-        )
-        own[:, ~seen] = usual[:, None]
-    return np.hstack([own[:, :-1] for own in units] + [own[:, -1:] for own in units])
+    units, offsets = np.tile(_USUAL, sum(rows.shape)), table_offsets(rows.shape)
+    units[0, offsets[mode] : offsets[mode + 1]], units[1, offsets[mode] : offsets[mode + 1]] = (
+        stretches,
+        bases,
+    )
+    units[2 + logarithmic] = np.concatenate(logs) if logarithmic else np.exp(np.concatenate(logs))
+    return units
+
+
+def unseen_units(known: Floats, line: tuple[Floats, Floats] | None, centre: float, scale: float) -> Floats:
+    """The units of labels without values, from the `known` ones, (5, n).
+
+    On a `line`, of known and new positions, each is like the more usual of its neighbours. Otherwise it is
+    the mean label, in doubt by as much as labels differ.
+    """
+    stretch, base, size, level, _ = known
+    origins, scales = level + size * (base + stretch * centre), size * stretch
+    if line is not None:
+        bracket = Bracket.of(*line)
+        oddness = np.abs(np.log(scales)) + np.abs(origins - centre) / (scale or 1.0)
+        sides = np.where(np.isinf(bracket.gaps), np.inf, oddness[bracket.codes]).argmin(axis=0)
+        return known[:, np.take_along_axis(bracket.codes, sides[None], 0)[0]]
+    doubt = np.var(origins / (scale or 1.0) / scales.mean()) + np.var(scales / scales.mean())
+    usual = np.array(
+        [np.average(stretch, weights=size), np.average(base, weights=size), size.mean(), level.mean(), doubt]
+    )
+    return usual[:, None]
 
 
 def _log_sizes(logs: Floats, coords: Ints, shape: tuple[int, ...], symmetry: Symmetry) -> list[Floats]:

@@ -6,22 +6,22 @@ from functools import partial
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
+from tenfill.backends.factors import table_offsets, table_rows
 from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset, LocalDataset
 from tenfill.data.observations import Observations
-from tenfill.data.symmetry import Symmetry
 from tenfill.errors import InputError
 from tenfill.model.part import Part
-from tenfill.model.sizes import label_units
+from tenfill.model.sizes import label_units, unseen_units
+from tenfill.table.schema import Cells, Schema
 
 
 @dataclass(frozen=True)
 class Units(Part):
     """A latent value is `centre + scale * z`, and z is fitted, cut at `limit`. Weights count in `weight`s.
 
-    Where labels differ too much in size for that, the result is further multiplied by a stretch and added to
-    a base, then multiplied by a size and added to a level. Each of these is a sum or product over the cell's
-    labels, as is the doubt that widens its spread. `labels` holds the five, in this order, for each table
-    row and then for an unseen label of each mode; it is empty if all labels are alike.
+    Where labels differ too much for that, it is `level + size * (base + stretch * (centre + scale * z))`, with
+    sums and products over the cell's labels. `labels` holds the stretch, base, size, level and doubt of
+    each table row, or nothing. The doubt is a variance of z, for a label whose size is not known.
     """
 
     name, stored = "units", ("centre", "scale", "weight", "limit", "labels")
@@ -33,59 +33,65 @@ class Units(Part):
     labels: Floats = field(default_factory=partial(np.empty, (5, 0)))
 
     @staticmethod
-    def of(data: Dataset, symmetry: Symmetry, logarithmic: bool, robust: bool) -> "Units":
+    def of(data: Dataset, schema: Schema, logarithmic: bool, robust: bool) -> "Units":
         """Units that values far from all the rest do not set. Constants have a scale of zero.
 
         Unless the likelihood is `robust` to such values, they are cut.
         """
         rows = data.collect() if data.is_gatherable else data.sample(MAX_GATHERED_ROWS)
-        units = Units(
-            0.0, 1.0, data.moments.mass / data.size, np.inf, label_units(rows, symmetry, logarithmic)
-        )
+        units = Units(0.0, 1.0, data.moments.mass / data.size, np.inf, label_units(rows, schema, logarithmic))
         sample = units.standardise(data.sample(100_000))
         limits = np.array(fences(sample.values))
         moments = LocalDataset(replace(sample, values=np.clip(sample.values, *limits))).moments
         limit = np.inf if robust else np.abs(limits - moments.mean).max() / (moments.deviation or 1.0)
-        return replace(units, centre=moments.mean, scale=moments.deviation, limit=float(min(limit, 1e9)))
+        units = replace(units, centre=moments.mean, scale=moments.deviation, limit=float(min(limit, 1e9)))
+        for mode, (own, known) in enumerate(zip(units._by_mode(data.shape), schema.positions, strict=False)):
+            seen = sum(data.counts[other] for other in schema.symmetry.orbit(mode)) > 0
+            line = None if known is None else (known[seen], known[~seen])
+            own[:, ~seen] = unseen_units(own[:, seen], line, units.centre, units.scale)
+        return units
 
     def check(self, shape: tuple[int, ...]) -> None:
         """Refuse units that belong to other labels."""
-        if self.labels.shape not in ((5, 0), (5, sum(shape) + len(shape))):
+        if self.labels.shape not in ((5, 0), (5, sum(shape))):
             raise InputError("The units do not match the labels.")
 
-    def at(
+    def standardise(self, part: Observations) -> Observations:
+        """Latent observations in these units."""
+        origin, scale, _ = self._at(part.coords, part.shape)
+        part = part.rescaled(origin, scale if self.scale else 1.0, self.weight)
+        return replace(part, values=np.clip(part.values, -self.limit, self.limit))
+
+    def restore(self, coords: Ints, shape: tuple[int, ...], means: Floats, spreads: Floats) -> Floats:
+        """Standardised means and spreads, as latent locations, spreads, and spreads with doubt: (3, n)."""
+        origin, scale, doubt = self._at(coords, shape)
+        return np.array([origin + scale * means, scale * spreads, scale * np.sqrt(spreads**2 + doubt)])
+
+    def extended(self, schema: Schema, cells: Cells) -> "Units":
+        """The units with table rows for the cells' unseen labels."""
+        if not self.labels.size or not any(map(len, cells.unseen)):
+            return self
+        parts = []
+        for own, known, new in zip(
+            self._by_mode(schema.shape), schema.positions, cells.positions, strict=True
+        ):
+            added = unseen_units(own, None if known is None else (known, new), self.centre, self.scale)
+            parts += [own, np.broadcast_to(added, (5, len(new)))]
+        return replace(self, labels=np.hstack(parts))
+
+    def _by_mode(self, shape: tuple[int, ...]) -> list[Floats]:
+        return np.split(self.labels, table_offsets(shape)[1:-1], axis=1) if self.labels.size else []
+
+    def _at(
         self, coords: Ints, shape: tuple[int, ...]
     ) -> tuple[Floats | float, Floats | float, Floats | float]:
         """The latent value that z = 0 stands for at each cell, what a unit of z adds, and the doubt."""
         if not self.labels.size:
-            return self.centre, self.scale, 1.0
-        rows = np.where(
-            coords < 0, sum(shape) + np.arange(len(shape)), coords + np.cumsum([0, *shape[:-1]])
-        ).T
-        base, level = (own[rows].sum(axis=0) for own in self.labels[[1, 3]])
-        stretch, size, doubt = (own[rows].prod(axis=0) for own in self.labels[[0, 2, 4]])
+            return self.centre, self.scale, 0.0
+        rows = table_rows(coords, shape)
+        stretch, size = (own[rows].prod(axis=0) for own in self.labels[[0, 2]])
+        base, level, doubt = (own[rows].sum(axis=0) for own in self.labels[[1, 3, 4]])
         return level + size * (base + stretch * self.centre), size * stretch * self.scale, doubt
-
-    def standardise(self, part: Observations) -> Observations:
-        """Latent observations in these units."""
-        origin, scale, _ = self.at(part.coords, part.shape)
-        part = part.rescaled(origin, scale if self.scale else 1.0, self.weight)
-        return replace(part, values=np.clip(part.values, -self.limit, self.limit))
-
-    def restore(
-        self, coords: Ints, shape: tuple[int, ...], means: Floats, spreads: Floats
-    ) -> tuple[Floats, Floats]:
-        """Standardised means and spreads, as latent locations and spreads."""
-        origin, scale, doubt = self.at(coords, shape)
-        return origin + scale * means, scale * doubt * spreads
-
-    def extended(self, shape: tuple[int, ...], points: Ints) -> "Units":
-        """The units with table rows for new labels inserted at `points`, as for unseen ones but without doubt."""
-        if not self.labels.size:
-            return self
-        new = self.labels[:, sum(shape) + np.searchsorted(np.cumsum(shape), points)]
-        new[4] = 1
-        return replace(self, labels=np.insert(self.labels, points, new, axis=1))
 
 
 def fences(values: Floats) -> tuple[float, float]:

@@ -86,7 +86,7 @@ def _completer(fitted: Section) -> Section:
         shift=residuals["skew"],
         terms=terms,
         amounts=model["amounts"],
-        adjustment=Section(dispersion=1.0, gain=1.0, share=0.0, fallback=None),
+        adjustment=Section(dispersion=1.0, gain=1.0, unseen_gains=None, pivot=0.0, fallback=None),
         mass=model["mass"],
         reduced=None,
     )

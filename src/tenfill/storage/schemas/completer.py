@@ -95,7 +95,13 @@ def read(estimator: Any, stored: Section) -> None:
 def _write_adjustment(own: Adjustment) -> Section:
     simple = own.fallback
     fallback = simple and Section(mean=simple.mean, effects=simple.effects, multiplies=simple.multiplies)
-    return Section(dispersion=own.dispersion, gain=own.gain, share=own.share, fallback=fallback)
+    return Section(
+        dispersion=own.dispersion,
+        gain=own.gain,
+        unseen_gains=own.unseen_gains,
+        pivot=own.pivot,
+        fallback=fallback,
+    )
 
 
 def _read_adjustment(stored: Section, shape: tuple[int, ...]) -> Adjustment:
@@ -106,7 +112,8 @@ def _read_adjustment(stored: Section, shape: tuple[int, ...]) -> Adjustment:
             np.cumsum([0, *shape[:-1]]),
             bool(own["multiplies"]),
         )
-    return Adjustment(float(stored["dispersion"]), float(stored["gain"]), float(stored["share"]), own)
+    gains = None if stored["unseen_gains"] is None else stored.array("unseen_gains", float, len(shape))
+    return Adjustment(float(stored["dispersion"]), float(stored["gain"]), gains, float(stored["pivot"]), own)
 
 
 def _write_part(part: Part) -> Section:
