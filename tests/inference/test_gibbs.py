@@ -29,6 +29,7 @@ from tenfill.model.priors.base import Covariates
 from tenfill.runtime.jit import callback
 
 LIMIT = 4.5  # Standard errors.
+NOISES = {kind.working: name for name, kind in LIKELIHOODS.items()}.values()  # One name for each law of noise.
 LINE = Covariates(np.array([3.0, 0.0, 1.0, 9.0, 1.5, 4.0]))
 SHAPE = (6, 4)
 CELLS = np.tile(np.indices(SHAPE, np.int32).reshape(2, -1).T, (2, 1))
@@ -194,7 +195,7 @@ STEPS = {
     "shape": (shape_step, 3000),
     "noise": (chain_step(draw_noise), 250),
     **{f"rows under {name}": (chain_step(draw_rows, prior=name), 250) for name in PRIORS},
-    **{f"sweep under {name}": (chain_step(sweep, likelihood=name), 400) for name in LIKELIHOODS},
+    **{f"sweep under {name}": (chain_step(sweep, likelihood=name), 400) for name in NOISES},
 }
 DRAWS = {
     ("wishart", "draw_scale", "standard_gamma"): "exchangeable",

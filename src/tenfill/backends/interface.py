@@ -19,6 +19,8 @@ import numpy as np
 from tenfill.arrays import Bools, Floats, Ints
 from tenfill.backends.factors import Factors
 
+GROSS = 50.0  # Deviations beyond which a residual is a mistake in the data, not noise.
+
 
 class Shard(NamedTuple):
     """The observations of consecutive labels of one mode, from `first` on.
@@ -106,7 +108,8 @@ class Step:
 class RowSolver(ABC):
     """One step for the rows of `factors[mode]`, taken a shard at a time, wherever the shard lies.
 
-    Squared errors are weighted, and are those before the step.
+    Squared errors are weighted, and are those before the step. They leave out `GROSS` ones that the
+    likelihood has discounted, or a label with a single typo would pass for a noisy one.
     """
 
     factors: Factors

@@ -5,7 +5,7 @@ from scipy.linalg import cho_solve, solve_triangular
 from scipy.optimize import nnls
 
 from tenfill.arrays import Floats
-from tenfill.backends.interface import RowSolver, Shard
+from tenfill.backends.interface import GROSS, RowSolver, Shard
 from tenfill.backends.truncation import truncated_draw, truncated_mean
 
 
@@ -50,6 +50,7 @@ class ReferenceSolver(RowSolver):
         design = self.factors.stacked[shard.rows[:, own]].prod(axis=0, dtype=float)
         values, fitted = shard.values[own].astype(float), design @ self._origin(label)
         weights = shard.weights[own].astype(float) if len(shard.weights) else np.ones(len(values))
+        counted = np.ones(len(values), bool)
         if (weighting := self.weighting) is not None:
             weights *= weighting.precision
             if (scales := weighting.scales) is not None:
@@ -63,10 +64,14 @@ class ReferenceSolver(RowSolver):
                 fitted[ranged] + (truncated_draw(ranges, rng) if random else truncated_mean(ranges)) / roots
             )
             normals = rng.standard_normal(len(values)) * random
+            precisions = weights.copy()
             weighting.likelihood.working(values, fitted, weights, normals, weighting.likelihood.parameters)
+            counted = (precisions * (values - fitted) ** 2 <= GROSS**2) | (2 * weights >= precisions)
             weights *= weighting.share
         residuals = values - fitted
-        return (np.vstack([design.T, residuals]) * weights) @ design, self.refines * weights @ residuals**2
+        return (np.vstack([design.T, residuals]) * weights) @ design, self.refines * (
+            weights * counted
+        ) @ residuals**2
 
 
 def _cholesky(matrix: Floats) -> Floats:

@@ -102,7 +102,8 @@ class Completer(BaseCompleter):
         support = Support.of(data)
         self.bounds_ = _read_bounds(self.bounds, support)
         budget = np.inf if self.time_budget is None else real_number("time_budget", self.time_budget)
-        forms = candidates(one_of("family", self.family, ("auto", *LIKELIHOODS)), support)
+        family = one_of("family", self.family, ("auto", *LIKELIHOODS))
+        forms = candidates("real" if family == "auto" and self.bounds_[0] < 0 else family, support)
         with self._stages(data, holdout, seed) as stages:
             fit = fit_bayes(data, holdout, forms, seed, budget, stages)
         (self.model_, trials), *others = fit.models

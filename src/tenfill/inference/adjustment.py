@@ -4,17 +4,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from tenfill.arrays import Floats
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
 from tenfill.inference.scores import credible_total, scores_of, standard_ranges, surprises, tail_sums
 from tenfill.model.model import Adjustment, Model, share
+from tenfill.model.units import fences
 from tenfill.table.schema import Cells
 
-_DISPERSIONS = np.geomspace(0.4, 4.0, 21)
 _PIVOTS = np.append(np.geomspace(8, 1 / 4, 11), 0)  # In median spreads.
-_DISPERSION_PRIOR = 0.3  # The deviation of its logarithm, beforehand.
+_DISPERSION_PRIOR = 0.3  # The deviation of the dispersion's logarithm, beforehand.
 
 
 def dispersion(rows: Observations, location: Floats, spread: Floats) -> float:
@@ -23,13 +24,14 @@ def dispersion(rows: Observations, location: Floats, spread: Floats) -> float:
     rows, location, spread = rows.take(some), location[some], spread[some]
     ranged, ranges = standard_ranges(rows, location, spread)
     exact = scores_of(replace(rows, ranges=None), location, spread)[~ranged]
-    losses = [
-        surprises(ranges / factor).sum()
-        - np.logaddexp(-0.5 * (exact / factor) ** 2 - np.log(factor), -6.0).sum()
-        + 0.5 * (np.log(factor) / _DISPERSION_PRIOR) ** 2
-        for factor in _DISPERSIONS
-    ]
-    return float(_DISPERSIONS[np.argmin(losses)])
+
+    def loss(log: float) -> float:
+        densities = np.logaddexp(-0.5 * (exact / np.exp(log)) ** 2 - log, -6.0)
+        return float(
+            surprises(ranges / np.exp(log)).sum() - densities.sum() + 0.5 * (log / _DISPERSION_PRIOR) ** 2
+        )
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-1, 1.5), options={"xatol": 0.005}).x))
 
 
 def with_gains(model: Model, data: Dataset) -> Model:
@@ -67,21 +69,26 @@ def with_gains(model: Model, data: Dataset) -> Model:
 
 
 def fallback(
-    held: Observations, means: Floats, spreads: Floats, baselines: Mapping[str, Floats]
+    held: Observations, means: Floats, widths: Floats, spreads: Floats, baselines: Mapping[str, Floats]
 ) -> tuple[str, float] | None:
     """The baseline to lean on and the pivot, if its estimates would lower the held-out error of the `means`.
 
-    They have to save more than chance would, unless the baseline by itself is the better of the two.
+    They have to save more than chance would, unless the baseline by itself is the better of the two. Nor may
+    the largest labels decide alone: errors must not grow by much against the `widths` of their intervals.
     """
-    size, best, choice = np.abs(held.values).max() or 1.0, 0.0, None
-    errors = np.nan_to_num((held.values - means) / size, nan=1e9).clip(-1e9, 1e9)
+    values = np.clip(held.values, *fences(held.values))  # Or a typo would decide.
+    size, best, choice = np.abs(values).max() or 1.0, 0.0, None
+    errors = np.nan_to_num((values - means) / size, nan=1e9).clip(-1e9, 1e9)
+
+    def relative(errors: Floats) -> float:
+        return float(np.log1p(np.abs(errors) / np.maximum(widths / size, 1e-300)).mean())
+
     for name, estimates in baselines.items():
-        own = (held.values - estimates) / size
+        own = (values - estimates) / size
         for pivot in _PIVOTS * np.median(spreads):
-            saved = held.mass * (errors**2 - (errors + share(spreads, pivot) * (own - errors)) ** 2)
-            chance = (
-                0.0 if held.mass @ own**2 < held.mass @ errors**2 else 2 * np.sqrt(len(saved)) * saved.std()
-            )
-            if saved.sum() > max(best, chance):
+            blended = errors + share(spreads, pivot) * (own - errors)
+            saved = held.mass * (errors**2 - blended**2)
+            chance = 0.0 if held.mass @ own**2 < held.mass @ errors**2 else 2 * np.sqrt(len(saved)) * saved.std()
+            if saved.sum() > max(best, chance) and relative(blended) < 1.2 * relative(errors):
                 best, choice = saved.sum(), (name, float(pivot))
     return choice

@@ -64,6 +64,8 @@ def begin(targets: Sequence[Target], count: int, likelihood: Likelihood, seed: i
     # The median passes over outliers, but says nothing where most values are tied.
     tied = np.unique(sample.values, return_counts=True)[1].max() / len(sample)
     variance = max(2.2 * np.median((sample.values - start.values(sample.coords)) ** 2), tied**2, 1e-4)
+    if sample.ranges is not None:  # Each range stands at its mean, and so hides some of the variance.
+        variance = max(1 - np.var(start.values(sample.coords)), 0.1)
     noise = Noise.even(float(1 / variance), sum(layout.shape))
     priors = [next(filter(None, (kind.of(known) for kind in PRIORS.values()))) for known in covariates]
     width = next(width for width in WIDTHS if width >= start.rank)

@@ -22,10 +22,12 @@ def find_outliers(data: Dataset, scores: Dataset, model: Model, trials: Sequence
 
     A close fit to few rows has all but no noise, so a row must also be far out by the errors on held-out rows.
     """
-    far, held = (
-        _far_rows(scores.gather(_far_rows)),
-        [trial.latent[1] / trial.spread for trial in trials if trial.latent and model.units.scale],
-    )
+    far = _far_rows(scores.gather(_far_rows))
+    held = [
+        trial.latent[1] / trial.spread
+        for trial in trials
+        if trial.latent and trial.spread is not None and model.units.scale
+    ]
     if not len(far) or sum(map(len, held)) < _TELLING_ROWS:
         return []
     rows, posterior = data.gather(_rows_at, _keys(far)), model.posterior

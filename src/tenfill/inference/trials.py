@@ -101,7 +101,8 @@ def tried(
         for name in baseline_names(data)
     }
     simple = {name: means(own) for name, own in leaning.items()}
-    if choice := fallback(held, means(adjustments), np.concatenate(correction.spreads), simple):
+    widths = likelihood.observe(location + spread) - likelihood.observe(location - spread) + likelihood.step
+    if choice := fallback(held, means(adjustments), widths, np.concatenate(correction.spreads), simple):
         adjustments = [replace(own, pivot=choice[1]) for own in leaning[choice[0]]]
         adjustment = replace(adjustment, pivot=choice[1], fallback=BASELINES[choice[0]](data))
     trials, rng = [], np.random.default_rng(0)

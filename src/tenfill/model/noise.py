@@ -9,7 +9,7 @@ from scipy.special import gammaln
 from tenfill.arrays import Floats, Ints
 
 # Shapes of the gamma law of a mode's scales. Lower ones let a few well-fitted labels rule the rest.
-SHAPES = np.array([5.0, 10.0, 30.0, 100.0, 1000.0])
+SHAPES = np.array([2.0, 3.0, 5.0, 10.0, 30.0, 100.0, 1000.0])
 LEAST_VARIANCE = 1e-11  # Single precision resolves no less.
 _TELLING_LABELS = 1000  # As many settle the shape.
 

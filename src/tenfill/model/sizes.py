@@ -7,7 +7,7 @@ Only medians are used, so a label counts as large only if most of its values are
 import numpy as np
 import polars as pl
 
-from tenfill.arrays import Floats, Ints
+from tenfill.arrays import Bools, Floats, Ints
 from tenfill.backends.factors import table_offsets
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import Symmetry, with_images
@@ -24,7 +24,7 @@ _MAD = 1.4826  # A normal law's deviation, in median absolute deviations.
 def label_units(rows: Observations, schema: Schema, logarithmic: bool) -> Floats:
     """`Units.labels` for latent observations."""
     rows, symmetry = (
-        rows if rows.ranges is None else rows.take(np.isfinite(rows.ranges).all(axis=1)),
+        rows if rows.ranges is None else rows.take(np.isfinite(np.diff(rows.ranges)[:, 0])),
         schema.symmetry,
     )
     rows = rows if len(symmetry.swaps) == 1 else with_images(rows, symmetry)
@@ -70,10 +70,8 @@ def unseen_units(known: Floats, line: tuple[Floats, Floats] | None, centre: floa
 
 def _log_sizes(logs: Floats, coords: Ints, shape: tuple[int, ...], symmetry: Symmetry) -> list[Floats]:
     """The logarithm of each label's size, by Tukey's median polish; zero unless it stands out."""
-    effects, counts = (
-        [np.zeros(size) for size in shape],
-        [np.bincount(c, minlength=d) for c, d in zip(coords.T, shape, strict=True)],
-    )
+    effects: list[Floats] = [np.zeros(size) for size in shape]
+    counts = [np.bincount(codes, minlength=size) for codes, size in zip(coords.T, shape, strict=True)]
     if not len(logs):
         return effects
     left = logs - np.median(logs)
@@ -91,7 +89,7 @@ def _log_sizes(logs: Floats, coords: Ints, shape: tuple[int, ...], symmetry: Sym
             count >= min(_FEW, np.median(count[count > 0])),
         )
         between = np.var(own[sure]) - np.mean(error[sure] ** 2)
-        stands_out = (count >= _FEW) & ((own > _LARGE + 2.5 * error) | (own < -_SMALL - 2.5 * error))
+        stands_out = (count >= _FEW) & _stand_out(own, error, sure)
         sizes.append(
             own
             * (np.where(stands_out, 1, between / (between + error**2)) if between > _BROAD**2 else stands_out)
@@ -112,14 +110,18 @@ def _own_units(values: Floats, codes: Ints, size: int) -> tuple[float, Floats, F
         np.hypot(spread, np.median(np.abs(centres[sure] - centre))),
     )
     is_apart = (count >= _FEW) & (np.abs(centres - centre) > 3 * np.exp(_LARGE) * usual)
-    is_uneven = sure & (
-        (ratios > _LARGE + 4 / np.sqrt(count + 1)) | (ratios < -_SMALL - 4 / np.sqrt(count + 1))
-    )
+    is_uneven = sure & _stand_out(ratios, 1.6 / np.sqrt(count + 1), sure)
     if is_uneven.sum() > 0.2 * sure.sum():
         is_uneven = sure
     stretches = np.where(is_uneven, np.exp(ratios), 1.0)
     bases = np.where(is_apart | is_uneven, centres - stretches * centre, 0.0)
     return float(np.abs(np.log(stretches)).sum() + is_apart.sum()), stretches, bases
+
+
+def _stand_out(logs: Floats, errors: Floats, sure: Bools) -> Bools:
+    """Which logarithms of ratios to the usual label are beyond their standard `errors`, and the others' range."""
+    usual = min(3 * _MAD * np.median(np.abs(logs[sure])), _SMALL)
+    return (logs > max(_LARGE, usual) + 2.5 * errors) | (logs < -_SMALL - 2.5 * errors)
 
 
 def _medians(values: Floats, codes: Ints, size: int) -> Floats:

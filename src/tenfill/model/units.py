@@ -4,9 +4,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
+from scipy.optimize import minimize
 
 from tenfill.arrays import Floats, Ints
 from tenfill.backends.factors import table_offsets, table_rows
+from tenfill.backends.truncation import log_mass, truncated_mean
 from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset, LocalDataset
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError
@@ -45,6 +47,8 @@ class Units(Part):
         moments = LocalDataset(replace(sample, values=np.clip(sample.values, *limits))).moments
         limit = np.inf if robust else np.abs(limits - moments.mean).max() / (moments.deviation or 1.0)
         units = replace(units, centre=moments.mean, scale=moments.deviation, limit=float(min(limit, 1e9)))
+        if sample.ranges is not None and moments.deviation:
+            units = replace(units, **_censored_normal(sample, moments.mean, moments.deviation))
         for mode, (own, known) in enumerate(zip(units._by_mode(data.shape), schema.positions, strict=False)):
             seen = sum(data.counts[other] for other in schema.symmetry.orbit(mode)) > 0
             line = None if known is None else (known[seen], known[~seen])
@@ -60,7 +64,11 @@ class Units(Part):
         """Latent observations in these units."""
         origin, scale, _ = self._at(part.coords, part.shape)
         part = part.rescaled(origin, scale if self.scale else 1.0, self.weight)
-        return replace(part, values=np.clip(part.values, -self.limit, self.limit))
+        values = np.clip(part.values, -self.limit, self.limit)
+        if part.ranges is not None:  # Only the chains' start reads these.
+            ranged = part.ranges[:, 0] < part.ranges[:, 1]
+            values[ranged] = truncated_mean(part.ranges[ranged].T)
+        return replace(part, values=values)
 
     def restore(self, coords: Ints, shape: tuple[int, ...], means: Floats, spreads: Floats) -> Floats:
         """Standardised means and spreads, as latent locations, spreads, and spreads with doubt: (3, n)."""
@@ -92,6 +100,28 @@ class Units(Part):
         stretch, size = (own[rows].prod(axis=0) for own in self.labels[[0, 2]])
         base, level, doubt = (own[rows].sum(axis=0) for own in self.labels[[1, 3, 4]])
         return level + size * (base + stretch * self.centre), size * stretch * self.scale, doubt
+
+
+def _censored_normal(sample: Observations, centre: float, scale: float) -> dict[str, float]:
+    """The likeliest normal law of values, some of which give only a range. It stays near the given one."""
+    lower, upper = spans = sample.rescaled(centre, scale).spans[:: len(sample) // 5000 + 1].T
+    (ranges, counts), exact = (
+        np.unique(spans[:, lower < upper], axis=1, return_counts=True),
+        lower[lower == upper].clip(-10, 10),
+    )
+
+    def loss(law: Floats) -> float:
+        mean, deviation = law[0], np.exp(law[1])
+        squares = np.sum((exact - mean) ** 2) / deviation**2 / 2 + len(exact) * law[1]
+        return float(squares - counts @ log_mass((ranges - mean) / deviation) + law @ law / 8)
+
+    mean, log_deviation = minimize(
+        loss,
+        np.zeros(2),
+        method="Nelder-Mead",
+        options={"initial_simplex": np.tri(3, 2, -1), "xatol": 0.01, "fatol": 0.01},
+    ).x
+    return {"centre": float(centre + scale * mean), "scale": float(scale * np.exp(log_deviation))}
 
 
 def fences(values: Floats) -> tuple[float, float]:

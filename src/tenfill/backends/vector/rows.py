@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from tenfill.arrays import Bools, Floats, Ints
-from tenfill.backends.interface import Shard
+from tenfill.backends.interface import GROSS, Shard
 from tenfill.backends.vector.products import BLOCK, Count, combine, dot_products, gather_products, line_zeros
 from tenfill.backends.vector.simd import (
     TILE_ROWS,
@@ -84,9 +84,9 @@ def _add_row(
     table, rows, values, weights, scales = data.table, shard.rows, shard.values, shard.weights, data.scales
     width, lanes, stride = table.shape[1], lanes_of(table), work.shape[1]
     row = data.offset + shard.first + index
-    errors, mass, fitted = terms[0], terms[1], terms[2]
+    errors, mass, fitted, precisions = terms[0], terms[1], terms[2], terms[3]
     weighted = len(weights) > 0 or data.working != 0
-    zero, share = table.dtype.type(0), table.dtype.type(data.share)
+    zero, share, gross = table.dtype.type(0), table.dtype.type(data.share), table.dtype.type(GROSS**2)
     gain = table.dtype.type(data.precision * (scales[row] if len(scales) else 1))
     first, end = shard.bounds[index], shard.bounds[index + 1]
     squared = 0.0
@@ -101,6 +101,8 @@ def _add_row(
             for factor in range(len(rows) if len(scales) else 0):
                 for t in range(count):
                     mass[t] *= scales[np.uint32(rows[factor, np.uint64(start + t)])]
+            for t in range(count):
+                precisions[t] = mass[t]
             if data.working:
                 key = mix(np.uint64(data.seed) + np.uint64((row << 32) + start - first))
                 normals = data.normals[np.int64(key % np.uint64(len(NORMALS) - 2 * BLOCK)) :]
@@ -122,8 +124,10 @@ def _add_row(
             block = zero
             for t in range(count):
                 errors[t] -= fitted[t]
+                square = errors[t] * errors[t]
+                is_gross = (precisions[t] * square > gross) & (mass[t] + mass[t] < precisions[t])
                 mass[t] *= share
-                block += mass[t] * errors[t] * errors[t]
+                block += zero if is_gross else mass[t] * square
             squared += float(block)
         for t in range(count if weighted else 0):
             mass[t] = np.sqrt(mass[t])
@@ -288,7 +292,7 @@ def solve_shard(
     work = line_zeros(table, width + _EXTRA_LINES, (width + 1) * lanes)
     scratch, terms = (
         line_zeros(table, np.int64(BLOCK), width),
-        line_zeros(table, np.int64(3), np.int64(BLOCK)),
+        line_zeros(table, np.int64(4), np.int64(BLOCK)),
     )
     labels, waiting = np.zeros(lanes, np.int64), np.int64(0)
     for index in range(len(out)):

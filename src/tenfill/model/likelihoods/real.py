@@ -1,7 +1,7 @@
 """Real values with Student's t noise: normal noise whose precision is multiplied by a gamma draw."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -16,7 +16,8 @@ HEAVY_TAILS, LIGHT_TAILS = 1 / 4, 1 / 50
 class Student(Likelihood):
     """`tails` is one over the degrees of freedom. At zero the noise is normal."""
 
-    name, stored = "real", ("tails",)
+    name = "real"
+    stored: ClassVar[tuple[str, ...]] = ("tails",)
 
     tails: float = HEAVY_TAILS
 

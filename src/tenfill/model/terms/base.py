@@ -11,13 +11,13 @@ from typing import ClassVar, Self
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
+from tenfill.backends.interface import GROSS
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
 from tenfill.model.noise import Noise
 from tenfill.model.part import Part
 from tenfill.table.schema import Cells, Schema
 
-GROSS = 50.0  # Standard deviations beyond which a residual is an error in the data, not noise.
 CLIP = 10.0  # The most standard deviations that one residual tells its neighbours of.
 
 

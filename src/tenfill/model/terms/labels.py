@@ -7,12 +7,13 @@ import numpy as np
 
 from tenfill.arrays import Floats, Ints
 from tenfill.backends.factors import table_offsets, table_rows
+from tenfill.backends.interface import GROSS
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import Symmetry
 from tenfill.errors import InputError
 from tenfill.model.noise import Noise
-from tenfill.model.terms.base import CLIP, GROSS, Term
+from tenfill.model.terms.base import CLIP, Term
 from tenfill.table.schema import Cells, Schema
 
 _PRIOR = 30.0  # The weight of a zero that each mean includes.
