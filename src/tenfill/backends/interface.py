@@ -7,6 +7,7 @@ fitted value x_t . u, where x_t is the product of its other labels' rows. The ro
 
 or draws u from the Gaussian that this defines. A likelihood gives the working response z and weight w.
 Under one, a value that is only known to lie in a range is first drawn from the truncated normal noise.
+The likelihood then discounts it only if it is not `NEAR` its fit.
 """
 
 from abc import ABC, abstractmethod
@@ -19,6 +20,7 @@ import numpy as np
 from tenfill.arrays import Bools, Floats, Ints
 from tenfill.backends.factors import Factors
 
+NEAR = 4.0  # Deviations within which the noise of a value that gives only a range is normal.
 GROSS = 50.0  # Deviations beyond which a residual is a mistake in the data, not noise.
 
 

@@ -5,7 +5,7 @@ from scipy.linalg import cho_solve, solve_triangular
 from scipy.optimize import nnls
 
 from tenfill.arrays import Floats
-from tenfill.backends.interface import GROSS, RowSolver, Shard
+from tenfill.backends.interface import GROSS, NEAR, RowSolver, Shard
 from tenfill.backends.truncation import truncated_draw, truncated_mean
 
 
@@ -66,7 +66,10 @@ class ReferenceSolver(RowSolver):
             normals = rng.standard_normal(len(values)) * random
             precisions = weights.copy()
             weighting.likelihood.working(values, fitted, weights, normals, weighting.likelihood.parameters)
-            counted = (precisions * (values - fitted) ** 2 <= GROSS**2) | (2 * weights >= precisions)
+            scores = precisions * (values - fitted) ** 2
+            near = ranged[scores[ranged] < NEAR**2]
+            weights[near] = precisions[near]
+            counted = (scores <= GROSS**2) | (2 * weights >= precisions)
             weights *= weighting.share
         residuals = values - fitted
         return (np.vstack([design.T, residuals]) * weights) @ design, self.refines * (

@@ -88,7 +88,9 @@ def fallback(
         for pivot in _PIVOTS * np.median(spreads):
             blended = errors + share(spreads, pivot) * (own - errors)
             saved = held.mass * (errors**2 - blended**2)
-            chance = 0.0 if held.mass @ own**2 < held.mass @ errors**2 else 2 * np.sqrt(len(saved)) * saved.std()
+            chance = (
+                0.0 if held.mass @ own**2 < held.mass @ errors**2 else 2 * np.sqrt(len(saved)) * saved.std()
+            )
             if saved.sum() > max(best, chance) and relative(blended) < 1.2 * relative(errors):
                 best, choice = saved.sum(), (name, float(pivot))
     return choice

@@ -28,6 +28,7 @@ from tenfill.validation.report import Outlier, Trial
 
 _FEW_ROWS, _MANY_ROWS = 10_000, 1_000_000
 _AGREEMENT = 1.2  # The greatest split R-hat of chains that have converged.
+_SWEEPS_PER_VARIANCE, _MOST_SWEEPS = 1500, 250
 _WITHOUT_FIBRES = (
     "Estimates are not corrected by the residuals in their own fibres: that needs every row in one process, "
     f"and at most {MAX_GATHERED_ROWS:,} are taken from a cluster. The held-out error is that of this model."
@@ -52,7 +53,7 @@ class _Settled:
     chains: list[Chain]
     folds: list[Fold]
     corrections: list[Correction]
-    converged: bool
+    r_hat: float
 
 
 def fit_bayes(
@@ -67,7 +68,9 @@ def fit_bayes(
     whole, found, likelihood = settled.whole, settled.corrections, settled.chains[0].likelihood
 
     runner = Runner([whole.target(schema)], stages, began + 0.85 * budget)
-    sweeps = 40 if ample or len(settled.chains) > 4 else 64
+    # The more the chains disagree, the more sweeps it takes to average that away.
+    needed = min(_MOST_SWEEPS, _SWEEPS_PER_VARIANCE * (settled.r_hat**2 - 1) / len(settled.chains))
+    sweeps = round(max(needed, 40 if ample or len(settled.chains) > 4 else 64))
     posterior = runner.posteriors(
         sample_posterior(runner, settled.chains, 6 if settled.folds else 50, sweeps)
     )[0]
@@ -86,7 +89,7 @@ def fit_bayes(
         for own in ([private] if private is found[-1] else [found[-1], private])
     ]
     warnings = [] if data.is_gatherable else [_WITHOUT_FIBRES]
-    return BayesFit(models, settled.converged, find_outliers(data, scores, *models[0]), warnings)
+    return BayesFit(models, settled.r_hat < _AGREEMENT, find_outliers(data, scores, *models[0]), warnings)
 
 
 def _settle(
@@ -106,7 +109,7 @@ def _settle(
     if not (splits := list(holdout.splits(data, count))):
         whole, likelihood = Encoded.of(data, forms[0], schema), forms[0].relaxed() or forms[0]
         started = begin([whole.target(schema)], chains, likelihood, seed)
-        return _Settled(whole, started, [], [Correction(0, np.zeros(0), [], [])], converged=True)
+        return _Settled(whole, started, [], [Correction(0, np.zeros(0), [], [])], 1.0)
     entry = contest(forms, data, splits, schema, chains, seed, stages, deadline)
     runner, held, whole, encoded = entry.burn_in.runner, entry.burn_in.held, entry.whole, entry.folds
     run = entry.run
@@ -116,11 +119,7 @@ def _settle(
             for k, rows in enumerate(held)
         ]
     )
-    converged, settled, posteriors = (
-        bool(r_hat < _AGREEMENT) and not runner.is_late,
-        run.chains,
-        runner.posteriors(run),
-    )
+    settled, posteriors, r_hat = run.chains, runner.posteriors(run), np.inf if runner.is_late else r_hat
     del entry, runner, run
     trained = list(zip(posteriors, (own.data for own in encoded), held, strict=True))
     found = corrections(trained, settled[0].likelihood, holdout, kinds)
@@ -128,4 +127,4 @@ def _settle(
         Fold.of(*split, own.units, posterior)
         for split, own, posterior in zip(splits, encoded, posteriors, strict=True)
     ]
-    return _Settled(whole, settled, folds, found, converged)
+    return _Settled(whole, settled, folds, found, float(r_hat))

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from tenfill.arrays import Bools, Floats, Ints
-from tenfill.backends.interface import GROSS, Shard
+from tenfill.backends.interface import GROSS, NEAR, Shard
 from tenfill.backends.vector.products import BLOCK, Count, combine, dot_products, gather_products, line_zeros
 from tenfill.backends.vector.simd import (
     TILE_ROWS,
@@ -121,6 +121,10 @@ def _add_row(
                     data.working,
                     (errors[:count], fitted[:count], mass[:count], normals[:count], data.parameters),
                 )
+                for t in range(count if len(shard.ranges) else 0):
+                    is_near = precisions[t] * (errors[t] - fitted[t]) ** 2 < NEAR**2
+                    if is_near and shard.ranges[start + t, 0] < shard.ranges[start + t, 1]:
+                        mass[t] = precisions[t]
             block = zero
             for t in range(count):
                 errors[t] -= fitted[t]
