@@ -12,6 +12,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+import reference
 from click.testing import CliRunner
 
 from tenfill.cli import main
@@ -69,3 +70,9 @@ def test_links_lead_somewhere(page):
 def test_commands_are_picked_out_of_a_shell_block():
     block = "pip install . && tenfill demo\n$ tenfill fit a.csv \\\n-o m\ncat a.csv | tenfill complete -\n"
     assert commands(block) == ["tenfill fit a.csv  -o m", "cat a.csv | tenfill complete -"]
+
+
+def test_the_reference_is_made_from_the_present_docstrings():
+    text = reference.reference()
+    assert "\nNone\n" not in text
+    assert reference.PAGE.read_text(encoding="utf-8") == text, "Run python tests/reference.py"

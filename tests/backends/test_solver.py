@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.optimize import nnls
+from scipy.stats import truncnorm
 
 from tenfill.backends.factors import Factors
 from tenfill.backends.interface import Gaussian, Step, Weighting
@@ -154,6 +155,21 @@ def test_values_match_einsum_and_refuse_cells_outside(problem):
     for cell in ([7, 0, 0], [0, -1, 0]):
         with pytest.raises(ValueError, match="outside"):
             factors.values(np.array([cell]))
+
+
+def test_a_range_counts_by_its_mean_under_the_present_fit(problem):
+    observed, plain, factors = problem((9, 7), 3, 200, np.float64)
+    fitted = factors.values(observed.coords)
+    ranges = np.where(np.arange(200)[:, None] % 2, fitted[:, None] + [-0.5, np.inf], observed.spans)
+    expected = replace(
+        observed, values=np.where(np.arange(200) % 2, fitted + truncnorm.mean(-0.5, np.inf), observed.values)
+    )
+    expected, _ = twin(expected, factors, 0, [np.eye(3)] * 9, np.zeros((9, 3)))
+    layout = replace(
+        Layout.of(LocalDataset(replace(observed, ranges=ranges)), np.float64), backend=plain.backend
+    )
+    solve_rows(layout, factors, 0, 1.0, Weighting(Student(0.0)))
+    np.testing.assert_allclose(factors[0], expected, atol=1e-10)
 
 
 def test_a_pickle_of_factors_holds_no_padding():

@@ -11,8 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.stats import gamma, invwishart
+from scipy.stats import f as fisher
+from scipy.stats import invwishart
 
+from tenfill.backends import reference
 from tenfill.backends.factors import Factors
 from tenfill.backends.interface import Step
 from tenfill.backends.layout import Layout
@@ -29,7 +31,9 @@ from tenfill.model.priors.base import Covariates
 from tenfill.runtime.jit import callback
 
 LIMIT = 4.5  # Standard errors.
-NOISES = {kind.working: name for name, kind in LIKELIHOODS.items()}.values()  # One name for each law of noise.
+NOISES = {
+    kind.working: name for name, kind in LIKELIHOODS.items()
+}.values()  # One name for each law of noise.
 LINE = Covariates(np.array([3.0, 0.0, 1.0, 9.0, 1.5, 4.0]))
 SHAPE = (6, 4)
 CELLS = np.tile(np.indices(SHAPE, np.int32).reshape(2, -1).T, (2, 1))
@@ -117,18 +121,17 @@ def shape_step(rng, sampler):
     """The shape of the labels' scales, given their errors alone."""
     shape, counts = rng.choice(noise.SHAPES), np.full(12, 20.0)
     errors = rng.gamma(counts) / rng.gamma(shape, 1 / shape, 12)
-    fit = gamma.logpdf(
-        errors / counts,
-        1 / (1 / noise.SHAPES + 1 / counts[0])[:, None],
-        scale=(1 / noise.SHAPES + 1 / counts[0])[:, None],
-    )
-    fits = dict(zip(noise.SHAPES, np.argsort(np.argsort(fit.sum(axis=1))), strict=True))
+    fit = fisher.logpdf(errors / counts, 2 * counts, 2 * noise.SHAPES[:, None]).sum(axis=1)
+    fits = dict(zip(noise.SHAPES, fit - fit.max(), strict=True))
     return [[np.log(own), fits[own]] for own in (shape, noise._draw_shape(counts, errors, sampler))]
 
 
-def chain_step(step, likelihood="real", prior="markov"):
+def chain_step(step, likelihood="real", prior="markov", censored=False):
     """Replicates of a chain on a small matrix, around any `step` of it."""
-    covariates, law = (LINE, Covariates(np.arange(4.0))), LIKELIHOODS[likelihood]()
+    covariates, law = (
+        (LINE, Covariates(np.arange(4.0))),
+        Student(0.0) if censored else LIKELIHOODS[likelihood](),
+    )
 
     def statistics(chain, rows):
         fitted, at = chain.factors.values(CELLS), CELLS + chain.factors.offsets[:-1]
@@ -163,6 +166,13 @@ def chain_step(step, likelihood="real", prior="markov"):
         precisions = weights * truth.precision * truth.scales[CELLS + factors.offsets[:-1]].prod(axis=1)
         values = factors.values(CELLS) + law.noise(rng, len(CELLS)) / np.sqrt(precisions)
         rows = Observations(CELLS, values, SHAPE, weights)
+        if (
+            censored
+        ):  # Each is known only by its stretch of a fixed scale, and what stands for it is fixed too.
+            edges = np.array([-np.inf, -2, 0, 1, np.inf])
+            stretch = np.searchsorted(edges, values)
+            ranges = np.column_stack([edges[stretch - 1], edges[stretch]])
+            rows = replace(rows, values=np.array([0, -3, -1, 0.5, 2])[stretch], ranges=ranges)
         chain = Chain(
             factors, priors, truth, law, seed=int(rng.integers(2**32)), sweeps=100 + int(rng.integers(2))
         )
@@ -192,6 +202,8 @@ def sweep(chain, target, _):
 
 STEPS = {
     **{name: (prior_step(name), 700) for name in PRIORS},
+    "censored rows": (chain_step(draw_rows, censored=True), 400),
+    "censored noise": (chain_step(draw_noise, censored=True), 400),
     "shape": (shape_step, 3000),
     "noise": (chain_step(draw_noise), 250),
     **{f"rows under {name}": (chain_step(draw_rows, prior=name), 250) for name in PRIORS},
@@ -226,6 +238,15 @@ def test_an_error_of_30_percent_in_the_rows_is_found(monkeypatch):
     right = Step.noise.fget
     monkeypatch.setattr(Step, "noise", property(lambda step: 1.3 * right(step)))
     assert worst_score(*STEPS["rows under exchangeable"], Spoiled(1)) > LIMIT
+
+
+def test_an_error_of_30_percent_in_the_censored_values_is_found(monkeypatch):
+    right = reference.truncated_draw
+    monkeypatch.setattr(reference, "truncated_draw", lambda *args: 1.3 * right(*args))
+    monkeypatch.setattr(
+        Layout, "of", lambda data, of=Layout.of: replace(of(data), backend=reference.ReferenceSolver)
+    )
+    assert worst_score(*STEPS["censored noise"], Spoiled(1)) > LIMIT
 
 
 def test_an_error_of_30_percent_in_the_latent_precisions_is_found(monkeypatch):

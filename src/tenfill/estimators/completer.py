@@ -43,7 +43,9 @@ class Completer(BaseCompleter):
 
     Parameters
     ----------
-    family : "auto" or a likelihood
+    family : "auto", "real", "positive", "count" or "binary"
+        The kind of value. "auto" takes the narrowest that the values and `bounds` allow. Within
+        "positive" and "count", held-out rows choose among the values, their roots and their logarithms.
     ordered : list of modes, or dict of mode to its labels in order, optional
         Modes whose labels lie on a line: times, doses, wavelengths. Date columns count as ordered
         unless this is False.
@@ -52,7 +54,7 @@ class Completer(BaseCompleter):
         `[("drug1", "dose1"), ("drug2", "dose2")]`.
     bounds : "auto", (lower, upper) or None
         Limits on estimates and intervals, either of which may be None. "auto" keeps them at or
-        above zero if the data are.
+        above zero if the data are, and within an end of the data's range at which values pile up.
     time_budget : float, optional
         About the most seconds that `fit` may take. It stops sooner once more sweeps no longer help.
     holdout : "auto", "rows", "cells", "runs", "fibres", "labels", "latest" or (pattern, mode)
@@ -67,7 +69,7 @@ class Completer(BaseCompleter):
     Attributes
     ----------
     report_ : held-out error, baselines, rank, convergence, warnings and outliers
-    bounds_ : the limits in force
+    family_, bounds_ : the family and the limits in force
     labels_ : the labels of each mode
     """
 

@@ -76,7 +76,9 @@ def fallback(
     They have to save more than chance would, unless the baseline by itself is the better of the two. Nor may
     the largest labels decide alone: errors must not grow by much against the `widths` of their intervals.
     """
-    values = np.clip(held.values, *fences(held.values))  # Or a typo would decide.
+    # A far value counts only as far as some estimate goes towards it, or a typo would decide.
+    reach = np.broadcast_arrays(*fences(held.values), np.nan_to_num(means), *baselines.values())
+    values = np.clip(held.values, np.min(reach, axis=0), np.max(reach, axis=0))
     size, best, choice = np.abs(values).max() or 1.0, 0.0, None
     errors = np.nan_to_num((values - means) / size, nan=1e9).clip(-1e9, 1e9)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tenfill.arrays import Floats
 from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset
 from tenfill.inference.adjustment import with_gains
 from tenfill.inference.beginning import Encoded, begin
@@ -53,6 +54,7 @@ class _Settled:
     chains: list[Chain]
     folds: list[Fold]
     corrections: list[Correction]
+    errors: Floats
     r_hat: float
 
 
@@ -89,7 +91,9 @@ def fit_bayes(
         for own in ([private] if private is found[-1] else [found[-1], private])
     ]
     warnings = [] if data.is_gatherable else [_WITHOUT_FIBRES]
-    return BayesFit(models, settled.r_hat < _AGREEMENT, find_outliers(data, scores, *models[0]), warnings)
+    return BayesFit(
+        models, settled.r_hat < _AGREEMENT, find_outliers(data, scores, model, settled.errors), warnings
+    )
 
 
 def _settle(
@@ -109,7 +113,7 @@ def _settle(
     if not (splits := list(holdout.splits(data, count))):
         whole, likelihood = Encoded.of(data, forms[0], schema), forms[0].relaxed() or forms[0]
         started = begin([whole.target(schema)], chains, likelihood, seed)
-        return _Settled(whole, started, [], [Correction(0, np.zeros(0), [], [])], 1.0)
+        return _Settled(whole, started, [], [Correction(0, np.zeros(0), [], [])], np.zeros(0), 1.0)
     entry = contest(forms, data, splits, schema, chains, seed, stages, deadline)
     runner, held, whole, encoded = entry.burn_in.runner, entry.burn_in.held, entry.whole, entry.folds
     run = entry.run
@@ -120,6 +124,7 @@ def _settle(
         ]
     )
     settled, posteriors, r_hat = run.chains, runner.posteriors(run), np.inf if runner.is_late else r_hat
+    errors = run.errors
     del entry, runner, run
     trained = list(zip(posteriors, (own.data for own in encoded), held, strict=True))
     found = corrections(trained, settled[0].likelihood, holdout, kinds)
@@ -127,4 +132,4 @@ def _settle(
         Fold.of(*split, own.units, posterior)
         for split, own, posterior in zip(splits, encoded, posteriors, strict=True)
     ]
-    return _Settled(whole, settled, folds, found, float(r_hat))
+    return _Settled(whole, settled, folds, found, errors, float(r_hat))

@@ -37,7 +37,7 @@ class Encoded:
         """In the units `like`, unless those know sizes of labels: some would come from held-out rows."""
         latent = data.transform(likelihood.encode)
         if like is None or like.labels.size:
-            like = Units.of(latent, schema, likelihood.is_logarithmic, likelihood.is_robust)
+            like = Units.of(latent, schema, likelihood)
         return Encoded(like, latent.transform(like.standardise))
 
     def target(self, schema: Schema) -> Target:

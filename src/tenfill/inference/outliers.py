@@ -1,8 +1,7 @@
 """The observations that a model does not believe."""
 
-from collections.abc import Sequence
-
 import numpy as np
+from scipy.special import ndtri
 
 from tenfill.arrays import Floats, Ints
 from tenfill.data.dataset import Dataset
@@ -10,31 +9,25 @@ from tenfill.data.keys import hash_rows
 from tenfill.data.observations import Observations
 from tenfill.inference.scores import scored
 from tenfill.model.model import Model
-from tenfill.validation.report import Outlier, Trial
+from tenfill.validation.report import Outlier
 
 _SCORE = 10.0  # Standard deviations.
 _MOST = 1000
 _TELLING_ROWS = 10  # Fewer held-out rows do not say how large an ordinary error is.
 
 
-def find_outliers(data: Dataset, scores: Dataset, model: Model, trials: Sequence[Trial]) -> list[Outlier]:
+def find_outliers(data: Dataset, scores: Dataset, model: Model, errors: Floats) -> list[Outlier]:
     """The rows of `data` whose `scores` are largest, the worst first.
 
-    A close fit to few rows has all but no noise, so a row must also be far out by the errors on held-out rows.
+    A close fit has all but no noise, so a row must also be far out by the standardised `errors` of
+    held-out rows.
     """
     far = _far_rows(scores.gather(_far_rows))
-    held = [
-        trial.latent[1] / trial.spread
-        for trial in trials
-        if trial.latent and trial.spread is not None and model.units.scale
-    ]
-    if not len(far) or sum(map(len, held)) < _TELLING_ROWS:
+    if not len(far) or len(errors) < _TELLING_ROWS:
         return []
     rows, posterior = data.gather(_rows_at, _keys(far)), model.posterior
     means, noise = posterior.means(rows.coords), posterior.noise_at(rows.coords)
-    spreads = posterior.spreads(rows.coords, means) * max(
-        1.0, np.quantile(np.abs(np.concatenate(held)), 0.68)
-    )
+    spreads = np.maximum(noise, np.quantile(np.abs(errors), 0.9) / ndtri(0.95))
     found = scored(model.standardise(rows), posterior, model.shift).values * noise / spreads
     expected = model.likelihood.mean(*model.units.restore(rows.coords, rows.shape, means, noise)[:2])
     figures = np.column_stack([rows.values, expected, found]).tolist()

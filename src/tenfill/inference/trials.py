@@ -63,7 +63,8 @@ class Fold:
         means = final.means(self.probes)
         moved = np.median(np.abs(means - self.means) / self.spreads) / max(typical, 1e-9)
         errors = np.sqrt(1 - min(moved**2, 0.5) * 2 / 3)
-        return max(1.0, np.median(final.spreads(self.probes, means) / self.spreads) / errors)
+        low, usual = np.quantile(final.spreads(self.probes, means) / self.spreads, [0.05, 0.5])
+        return max(1.0, min(usual, 2 * low) / errors)  # It must hold for nearly every cell.
 
 
 def tried(

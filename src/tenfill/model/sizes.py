@@ -1,8 +1,10 @@
 """Bringing labels of very different sizes to one scale, so that a large one is signal and not an outlier.
 
 Dividing a label's values by a number leaves a tensor's rank as it is, and subtracting one adds a bias.
-Only medians are used, so a label counts as large only if most of its values are.
+Only quantiles are used, so a label counts as large only if most of its values are.
 """
+
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -11,27 +13,35 @@ from tenfill.arrays import Bools, Floats, Ints
 from tenfill.backends.factors import table_offsets
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import Symmetry, with_images
+from tenfill.model.likelihoods.base import Likelihood
 from tenfill.model.unseen import Bracket
 from tenfill.table.schema import Schema
 
 _LARGE, _SMALL = np.log(6.0), np.log(30.0)  # Logarithms of the ratios to the usual label that stand out.
 _BROAD = 1.5  # A deviation of those logarithms above which no label of a mode is usual.
 _FEW = 4  # Fewer values than this do not make a label stand out.
+_TOP = 0.9  # A label is small only if this quantile of it is, or values that cross zero would be blown up.
 _USUAL = np.array([[1.0], [0], [1], [0], [0]])
 _MAD = 1.4826  # A normal law's deviation, in median absolute deviations.
 
 
-def label_units(rows: Observations, schema: Schema, logarithmic: bool) -> Floats:
+def label_units(rows: Observations, schema: Schema, likelihood: Likelihood) -> Floats:
     """`Units.labels` for latent observations."""
     rows, symmetry = (
         rows if rows.ranges is None else rows.take(np.isfinite(np.diff(rows.ranges)[:, 0])),
         schema.symmetry,
     )
     rows = rows if len(symmetry.swaps) == 1 else with_images(rows, symmetry)
+    logarithmic = likelihood.is_logarithmic
+
+    def log(latent: Floats) -> Floats:
+        return latent if logarithmic else np.log(np.abs(latent))
+
+    large = np.ptp(
+        log(likelihood.latent(np.exp([0, _LARGE])))
+    )  # It is a ratio of values, not of their roots.
     sized = rows if logarithmic else rows.take(rows.values != 0)
-    logs = _log_sizes(
-        sized.values if logarithmic else np.log(np.abs(sized.values)), sized.coords, rows.shape, symmetry
-    )
+    logs = _log_sizes(replace(sized, values=log(sized.values), ranges=None), symmetry, large)
     total = sum(own[codes] for own, codes in zip(logs, rows.coords.T, strict=True))
     values = rows.values - total if logarithmic else rows.values / np.exp(total)
     plain = [mode for mode in range(len(logs)) if len(symmetry.orbit(mode)) == 1 and len(values)]
@@ -68,15 +78,16 @@ def unseen_units(known: Floats, line: tuple[Floats, Floats] | None, centre: floa
     return usual[:, None]
 
 
-def _log_sizes(logs: Floats, coords: Ints, shape: tuple[int, ...], symmetry: Symmetry) -> list[Floats]:
+def _log_sizes(rows: Observations, symmetry: Symmetry, large: float) -> list[Floats]:
     """The logarithm of each label's size, by Tukey's median polish; zero unless it stands out."""
+    logs, coords, shape = rows.values, rows.coords, rows.shape
     effects: list[Floats] = [np.zeros(size) for size in shape]
     counts = [np.bincount(codes, minlength=size) for codes, size in zip(coords.T, shape, strict=True)]
     if not len(logs):
         return effects
     left = logs - np.median(logs)
     for mode in sorted(range(len(shape)), key=shape.__getitem__) * 2:
-        moved = _medians(left, coords[:, mode], shape[mode])
+        moved = _quantiles(left, coords[:, mode], shape[mode])
         effects[mode] += moved
         left = left - moved[coords[:, mode]]
     within = _MAD * np.median(np.abs(left[left != 0])) if left.any() else 0.0
@@ -89,7 +100,8 @@ def _log_sizes(logs: Floats, coords: Ints, shape: tuple[int, ...], symmetry: Sym
             count >= min(_FEW, np.median(count[count > 0])),
         )
         between = np.var(own[sure]) - np.mean(error[sure] ** 2)
-        stands_out = (count >= _FEW) & _stand_out(own, error, sure)
+        tops = own + _quantiles(left, coords[:, mode], shape[mode], _TOP) - np.quantile(left, _TOP)
+        stands_out = (count >= _FEW) & _stand_out(np.clip(tops, own, np.maximum(own, 0)), error, sure, large)
         sizes.append(
             own
             * (np.where(stands_out, 1, between / (between + error**2)) if between > _BROAD**2 else stands_out)
@@ -99,8 +111,8 @@ def _log_sizes(logs: Floats, coords: Ints, shape: tuple[int, ...], symmetry: Sym
 
 def _own_units(values: Floats, codes: Ints, size: int) -> tuple[float, Floats, Floats]:
     """How far a mode's labels stand out in their medians or spreads, and their stretches and bases."""
-    count, centres = np.bincount(codes, minlength=size), _medians(values, codes, size)
-    spreads = _medians(np.abs(values - centres[codes]), codes, size)
+    count, centres = np.bincount(codes, minlength=size), _quantiles(values, codes, size)
+    spreads = _quantiles(np.abs(values - centres[codes]), codes, size)
     sure = (count >= 2 * _FEW) & (spreads > 0)
     if sure.sum() < 2:
         return 0.0, np.ones(size), np.zeros(size)
@@ -110,7 +122,7 @@ def _own_units(values: Floats, codes: Ints, size: int) -> tuple[float, Floats, F
         np.hypot(spread, np.median(np.abs(centres[sure] - centre))),
     )
     is_apart = (count >= _FEW) & (np.abs(centres - centre) > 3 * np.exp(_LARGE) * usual)
-    is_uneven = sure & _stand_out(ratios, 1.6 / np.sqrt(count + 1), sure)
+    is_uneven = sure & _stand_out(ratios, 1.6 / np.sqrt(count + 1), sure, _LARGE)
     if is_uneven.sum() > 0.2 * sure.sum():
         is_uneven = sure
     stretches = np.where(is_uneven, np.exp(ratios), 1.0)
@@ -118,15 +130,15 @@ def _own_units(values: Floats, codes: Ints, size: int) -> tuple[float, Floats, F
     return float(np.abs(np.log(stretches)).sum() + is_apart.sum()), stretches, bases
 
 
-def _stand_out(logs: Floats, errors: Floats, sure: Bools) -> Bools:
+def _stand_out(logs: Floats, errors: Floats, sure: Bools, large: float) -> Bools:
     """Which logarithms of ratios to the usual label are beyond their standard `errors`, and the others' range."""
     usual = min(3 * _MAD * np.median(np.abs(logs[sure])), _SMALL)
-    return (logs > max(_LARGE, usual) + 2.5 * errors) | (logs < -_SMALL - 2.5 * errors)
+    return (logs > max(large, usual) + 2.5 * errors) | (logs < -_SMALL - 2.5 * errors)
 
 
-def _medians(values: Floats, codes: Ints, size: int) -> Floats:
-    """Each label's median, or zero."""
-    found = pl.DataFrame({"code": codes, "value": values}).group_by("code").median()
-    medians = np.zeros(size)
-    medians[found["code"].to_numpy()] = found["value"].to_numpy()
-    return medians
+def _quantiles(values: Floats, codes: Ints, size: int, level: float = 0.5) -> Floats:
+    """A quantile of each label's values, or zero."""
+    groups = pl.DataFrame({"code": codes, "value": values}).group_by("code")
+    found, quantiles = groups.quantile(level, "linear"), np.zeros(size)
+    quantiles[found["code"].to_numpy()] = found["value"].to_numpy()
+    return quantiles

@@ -12,6 +12,7 @@ from tenfill.backends.truncation import log_mass, truncated_mean
 from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset, LocalDataset
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError
+from tenfill.model.likelihoods.base import Likelihood
 from tenfill.model.part import Part
 from tenfill.model.sizes import label_units, unseen_units
 from tenfill.table.schema import Cells, Schema
@@ -35,17 +36,21 @@ class Units(Part):
     labels: Floats = field(default_factory=partial(np.empty, (5, 0)))
 
     @staticmethod
-    def of(data: Dataset, schema: Schema, logarithmic: bool, robust: bool) -> "Units":
+    def of(data: Dataset, schema: Schema, likelihood: Likelihood) -> "Units":
         """Units that values far from all the rest do not set. Constants have a scale of zero.
 
-        Unless the likelihood is `robust` to such values, they are cut.
+        Unless the likelihood is robust to such values, they are cut.
         """
         rows = data.collect() if data.is_gatherable else data.sample(MAX_GATHERED_ROWS)
-        units = Units(0.0, 1.0, data.moments.mass / data.size, np.inf, label_units(rows, schema, logarithmic))
+        units = Units(0.0, 1.0, data.moments.mass / data.size, np.inf, label_units(rows, schema, likelihood))
         sample = units.standardise(data.sample(100_000))
         limits = np.array(fences(sample.values))
         moments = LocalDataset(replace(sample, values=np.clip(sample.values, *limits))).moments
-        limit = np.inf if robust else np.abs(limits - moments.mean).max() / (moments.deviation or 1.0)
+        limit = (
+            np.inf
+            if likelihood.is_robust
+            else np.abs(limits - moments.mean).max() / (moments.deviation or 1.0)
+        )
         units = replace(units, centre=moments.mean, scale=moments.deviation, limit=float(min(limit, 1e9)))
         if sample.ranges is not None and moments.deviation:
             units = replace(units, **_censored_normal(sample, moments.mean, moments.deviation))

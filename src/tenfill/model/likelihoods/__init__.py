@@ -1,7 +1,8 @@
 """How an observed value arises from the model's latent one."""
 
 from tenfill.errors import InputError
-from tenfill.model.likelihoods.base import Likelihood, Support
+from tenfill.model.likelihoods.base import Likelihood as Likelihood
+from tenfill.model.likelihoods.base import Support
 from tenfill.model.likelihoods.binary import Binary
 from tenfill.model.likelihoods.count import Count
 from tenfill.model.likelihoods.positive import Positive

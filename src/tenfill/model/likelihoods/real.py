@@ -9,7 +9,7 @@ from tenfill.arrays import Floats
 from tenfill.model.likelihoods.base import Likelihood, Support
 from tenfill.runtime.jit import callback
 
-HEAVY_TAILS, LIGHT_TAILS = 1 / 4, 1 / 50
+HEAVY_TAILS, LIGHT_TAILS = 1 / 4, 1 / 100
 
 
 @dataclass(frozen=True)
