@@ -5,6 +5,8 @@ import pytest
 from synthetic import low_rank, planted, with_holes
 
 from tenfill import CPCompleter
+from tenfill.estimators.inputs import read_problem
+from tenfill.inference.typos import set_typos_aside
 
 PROBLEM = planted((30, 25, 20), 3, 5000)
 
@@ -88,3 +90,38 @@ def test_units_of_values_and_weights_do_not_matter(shift, scale, weight):
 def test_the_exact_rank_leaves_no_component_behind(seed):
     problem = planted((25,) * 4, 6, 100_000, seed=seed)
     assert problem.error(CPCompleter(6, 1.0).fit(problem.X, problem.y)) < 0.03
+
+
+GRID = np.argwhere(np.ones((12, 10, 8)))
+
+
+@pytest.mark.parametrize("typos", [[1e5], [-1e200], [1000.0], [1e7, 1e4]])
+@pytest.mark.parametrize("settings", [{}, {"rank": 2, "alpha": 1e-6, "holdout": None}])
+def test_typos_are_listed_and_do_no_harm(typos, settings):
+    rng = np.random.default_rng(0)
+    truth = 100 + 5 * np.prod([rng.normal(size=12)[codes] for codes in GRID.T], axis=0)
+    y = truth + rng.normal(0, 0.3, len(truth))
+    y[: len(typos)] = typos
+    model = CPCompleter(**settings).fit(GRID, y)
+    assert np.abs(model.predict(GRID) - truth).max() < 1
+    assert [(own.cell, own.value) for own in model.report_.outliers] == [
+        ((0, 0, row), typo) for row, typo in enumerate(typos)
+    ]
+    assert model.report_.outliers[0].expected == pytest.approx(truth[0], abs=1)
+
+
+CLEAN = {
+    "a large label": lambda rng, X: np.where(X[:, 0] == 7, 1e4, 1) * rng.normal(10, 1, len(X)),
+    "a large label on a peak": lambda rng, X: 100.0 ** (X == 7).sum(axis=1) * rng.normal(10, 1, len(X)),
+    "rare events": lambda rng, X: 1.0 * (rng.random(len(X)) < 0.001),
+    "a heavy tail": lambda rng, X: rng.lognormal(0, 1, len(X)),
+    "heavy factors": lambda rng, X: np.prod([rng.lognormal(0, 1.5, 200)[codes] for codes in X.T], axis=0),
+}
+
+
+@pytest.mark.parametrize("kind", CLEAN)
+@pytest.mark.parametrize("seed", range(4))
+def test_clean_values_are_never_set_aside(kind, seed):
+    X = np.argwhere(np.ones((200, 150)))
+    data = read_problem(X, CLEAN[kind](np.random.default_rng(seed), X)).data
+    assert set_typos_aside(data)[0] is data

@@ -13,11 +13,12 @@ from tenfill.errors import InputError, LimitError
 from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.settings import one_of, real_number, whole_number
 from tenfill.inference.cp import Settings, fit_cp
-from tenfill.model.unseen import interpolated_rows
+from tenfill.inference.typos import set_typos_aside
+from tenfill.model.unseen import interpolated_rows, with_mean_rows
 from tenfill.runtime.stages import Stages
 from tenfill.table.schema import Cells
 from tenfill.validation.holdout import Holdout
-from tenfill.validation.report import Trial, assess
+from tenfill.validation.report import Outlier, Trial, assess
 
 MAX_RANK = 1024
 
@@ -26,7 +27,8 @@ class CPCompleter(BaseCompleter):
     """One CP model, for speed and for factors that can be read.
 
     It minimises the sum of squared errors plus `alpha` times the factors' squared norms, on
-    values divided by their root mean square.
+    values divided by their root mean square. A lone value that lies far from all others, and that
+    each of its labels contradicts, is left out and listed in `report_.outliers`.
 
     Parameters
     ----------
@@ -109,7 +111,20 @@ class CPCompleter(BaseCompleter):
 
     def _fit(self, data: Dataset, holdout: Holdout, seed: int) -> None:
         with self._stages(data, holdout, seed) as stages:
+            data, typos = set_typos_aside(data)
             self._fit_in(stages, data, holdout, seed)
+        if len(typos):
+            expected, noise = self._estimate(Cells.known(typos.coords)), self.calibration_.typical or np.nan
+            outliers = [
+                Outlier(
+                    self.schema_.labels_of(cell), float(value), float(mean), float((value - mean) / noise)
+                )
+                for cell, value, mean in zip(typos.coords, typos.values, expected, strict=True)
+            ]
+            self.report_.outliers.extend(sorted(outliers, key=lambda own: -abs(own.value - own.expected)))
+            self.report_.warnings.append(
+                f"{len(typos)} value(s) far from all others are left out of the fit and its error."
+            )
 
     def _fit_in(self, stages: Stages, data: Dataset, holdout: Holdout, seed: int) -> None:
         settings, moments = self._settings(seed), data.moments
@@ -130,7 +145,9 @@ class CPCompleter(BaseCompleter):
             data.transform(Observations.rescaled, *units), scaled[0] if scaled else None, settings, stages
         )
 
-        self.weights_, self.factors_ = _readable(fit.descent.factors, centre, scale)
+        self.weights_, self.factors_ = _readable(
+            with_mean_rows(fit.descent.factors, data.counts), centre, scale
+        )
         self.rank_, self.alpha_, self.n_iter_ = len(self.weights_), fit.descent.alpha * weight, fit.sweeps
         trials = [] if predicted is None else [Trial(*splits[0], centre + scale * predicted)]
         self.report_, self.calibration_ = assess(
