@@ -21,7 +21,11 @@ from tenfill.cluster.workers import Workers
 from tenfill.data.symmetry import Symmetry, with_images
 from tenfill.errors import InputError, LimitError
 from tenfill.estimators.inputs import read_problem
+from tenfill.inference.typos import set_typos_aside
 from tenfill.table.problem import Problem
+from tenfill.validation.baselines import BASELINES
+from tenfill.validation.components import find_splits
+from tenfill.validation.contexts import Surroundings
 from tenfill.validation.holdout import choose_holdout
 
 MODES = ["a", "b", "c"]
@@ -58,6 +62,29 @@ def test_samples_holdouts_and_images_do_not_depend_on_the_parts(client):
         )
         assert_same_rows(held, other_held)
         assert_same_rows(train.sample(1000), other_train.sample(1000))
+
+
+def test_contexts_baselines_and_typos_do_not_depend_on_the_parts(client):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.permutation(np.argwhere(np.ones((20, 20, 60)))), columns=MODES)
+    frame = frame[((frame.a < 10) == (frame.b < 10)) & ((frame.a + frame.b + frame.c // 10) % 7 > 0)]
+    frame = frame.assign(y=np.append(1e6, rng.uniform(1, 2, len(frame) - 1)))
+    lazy = dd.from_pandas(frame.reset_index(drop=True), npartitions=5)
+    found = []
+    for rows in (frame, lazy):
+        problem = read_problem(rows[MODES], rows.y, None, ["c"])
+        data, typos = set_typos_aside(problem.data)
+        holdout = choose_holdout(problem, 0)
+        surroundings = Surroundings(holdout.footprints, find_splits(data, problem.schema.symmetry))
+        train, held = next(holdout.splits(data))
+        assert (typos.values.tolist(), len(surroundings.footprints), len(surroundings.splits)) == (
+            [1e6],
+            2,
+            1,
+        )
+        estimates = [fit(train).predict(held.coords) for fit in BASELINES.values()]
+        found.append(np.column_stack([surroundings.held_out(problem.schema, train, held.coords), *estimates]))
+    assert_allclose(*found)
 
 
 def test_the_shards_are_the_local_ones_and_are_shared_evenly(client):

@@ -28,7 +28,7 @@ def table(layout):
 def test_an_estimator_gets_the_fit_that_complete_makes_by_itself():
     flights, model = tenfill.datasets.air_times(), tenfill.Completer()
     assert tenfill.complete(flights, method=model).equals(tenfill.complete(flights))
-    assert model.report_.holdout == "random cells"
+    assert model.report_.holdout == "random cells; whole fibres along 'carrier'; runs of 4 along 'date'"
     assert model.get_params() == tenfill.Completer().get_params()
 
 

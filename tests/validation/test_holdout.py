@@ -40,7 +40,7 @@ def test_missing_fibres_are_copied_as_fibres(mode):
 def test_gaps_are_copied_as_runs():
     holdout = pattern_of(np.argwhere(np.random.default_rng(0).random((30, 20, 8)).repeat(6, axis=2) > 0.2))
     assert (holdout.by, holdout.mode) == ("runs", 2)
-    assert 6 <= holdout.run <= 10
+    assert 6 <= holdout.units[0].run <= 10
 
 
 def test_repeated_measurements_are_held_out_by_row():
@@ -117,3 +117,51 @@ def test_the_holdout_keeps_the_wanted_cells_and_follows_them_in_symmetric_modes(
     assert holdout.by == "labels"
     assert len(holdout.wanted.coords) == problem.n_wanted == 29 * 3
     assert holdout.wanted.unseen[1].tolist() == [29]
+
+
+def wanting(hidden, ordered=None):
+    """The problem of filling the hidden cells of a full grid."""
+    cells = np.argwhere(np.ones(hidden.shape))
+    return read_problem(cells, np.zeros(len(cells)), ordered=ordered).hiding(hidden.ravel())
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_missing_days_are_copied_from_midnight_to_midnight(seed):
+    hours = np.arange(7, 60 * 24)
+    days = np.random.default_rng(seed).choice(np.arange(2, 58, 2), 4, replace=False)
+    problem = wanting(np.isin(hours // 24, days)[:, None].repeat(5, axis=1), ordered=[0])
+    holdout = choose_holdout(problem, seed)
+    train, held = next(holdout.splits(problem.data))
+    assert str(holdout) == "runs of 24 along 0, in every fibre"
+    gone = hours[problem.schema.modes[0].labels[train.counts[0] == 0]] // 24
+    assert set(np.bincount(gone)[1:].tolist()) == {0, 24}
+    assert len(held) + train.size == problem.data.size
+
+
+def test_each_kind_of_wanted_cell_gets_its_own_unit():
+    rng = np.random.default_rng(0)
+    hidden = (rng.random(SHAPE) < 0.02) | (rng.random((30, 20, 1)) < 0.2) | (np.arange(30) < 2)[:, None, None]
+    units = choose_holdout(wanting(hidden), 0).units
+    assert [(unit.by, unit.modes) for unit in units] == [
+        ("fibres", (0, 1)),
+        ("labels", (0,)),
+        ("cells", (0, 1, 2)),
+    ]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_holes_that_fall_at_random_call_for_nothing_but_cells(seed):
+    rng = np.random.default_rng(seed)
+    shape = tuple(rng.integers(6, 25, rng.integers(2, 4)))
+    problem = wanting(rng.random(shape) < rng.uniform(0.05, 0.7), ordered=[0])
+    assert str(choose_holdout(problem, 0)) == "random cells"
+
+
+def test_no_fold_of_the_latest_labels_trains_on_what_follows():
+    problem = wanting((np.arange(48) >= 45) & np.ones(SHAPE, bool), ordered=[2])
+    holdout = choose_holdout(problem, 0).unmixed()
+    splits = list(holdout.splits(problem.data, 20))
+    assert (holdout.by, len(splits) > 2) == ("latest", True)
+    for train, held in splits:
+        assert train.collect().coords[:, 2].max() + 1 == held.coords[:, 2].min()
+        assert held.coords[:, 2].min() % 3 == 0

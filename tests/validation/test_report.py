@@ -2,11 +2,9 @@
 
 import numpy as np
 import pytest
-from scipy.stats import expon
 
 from tenfill.estimators.inputs import read_problem
 from tenfill.validation.baselines import BASELINES, baseline_names, fit_additive
-from tenfill.validation.calibration import calibrate
 from tenfill.validation.checks import data_warnings
 
 RNG = np.random.default_rng(0)
@@ -46,16 +44,6 @@ def test_a_product_of_effects_is_recovered_over_nine_orders_of_magnitude():
 def test_a_constant_is_its_own_baseline(name, value):
     baseline = BASELINES[name](read_problem(CELLS, np.full(4000, value)).data)
     np.testing.assert_allclose(baseline.predict(CELLS), value)
-
-
-@pytest.mark.parametrize("level", [0.5, 0.9, 0.99])
-def test_intervals_follow_skewed_errors_that_grow_with_the_prediction(level):
-    predicted = RNG.uniform(1, 3, 40_000)
-    errors = predicted * (RNG.exponential(size=len(predicted)) - 1)
-    calibration = calibrate(predicted, errors, np.ones(len(errors)), 1.0, np.zeros(len(errors), bool))
-    at = np.array([1.3, 2.7])
-    lower, upper = calibration.interval(at, np.ones(2), level)
-    np.testing.assert_allclose(expon.cdf(upper / at) - expon.cdf(lower / at), level, atol=0.03)
 
 
 def warnings_for(y, X=CELLS):

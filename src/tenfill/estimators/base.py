@@ -105,7 +105,7 @@ class BaseCompleter(Estimator, ABC):
         structure = data.shape, self.schema_.positions, self.schema_.symmetry.swaps
         fit = (
             version("tenfill"),
-            str(holdout),
+            repr(holdout.units),
             type(self).__name__,
             settings,
             seed,
@@ -179,9 +179,8 @@ class BaseCompleter(Estimator, ABC):
 
     def _with_interval(self, cells: Cells, level: float) -> tuple[Floats, Floats, Floats]:
         mean, location, spread = self._forecast(cells)
-        lower, upper = self.calibration_.interval(
-            location, self.calibration_.narrowed(cells.coords, spread), level
-        )
+        spread = self.calibration_.spread(self.schema_, cells, spread)
+        lower, upper = self.calibration_.interval(location, spread, level)
         return mean, self._observe(lower), self._observe(upper)
 
     def _lazily(self, X: Any, level: float | None) -> Any:

@@ -112,7 +112,14 @@ class Completer(BaseCompleter):
         def assessed(trials: list[Trial]) -> tuple[Report, Calibration]:
             trials = [replace(trial, predicted=np.clip(trial.predicted, *self.bounds_)) for trial in trials]
             report, calibration = assess(
-                data, holdout, trials, rank=rank, converged=fit.converged, warnings=fit.warnings
+                data,
+                holdout,
+                trials,
+                rank=rank,
+                converged=fit.converged,
+                warnings=fit.warnings,
+                forecast=self._forecast,
+                observe=self._observe,
             )
             report.outliers.extend(fit.outliers)
             return report, calibration
@@ -202,7 +209,7 @@ class Completer(BaseCompleter):
             cells = self._cells(X)
             forecast, scores = self.model_.joint_scores(cells, count, rng)
         _, location, spread = self._bounded(forecast)
-        spread = self.calibration_.narrowed(cells.coords, spread)
+        spread = self.calibration_.spread(self.schema_, cells, spread)
         return self._observe(location + spread * self.calibration_.errors(location, scores))
 
 

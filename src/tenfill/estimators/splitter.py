@@ -1,7 +1,7 @@
 """The estimators' own way of holding data out, as a scikit-learn splitter."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,7 @@ class HoldoutSplit:
         zeros = np.zeros(len(columns[0].codes) if columns else 0)
         problem = Problem.of((columns, zeros, None), self.mode if in_order else self.ordered, self.symmetric)
         holdout = choose_holdout(problem, seed_of(self.random_state), (self.by, self.mode), share)
-        draws = replace(holdout, scattered=0.0).unit_draws(problem.data.collect().coords)
+        draws = holdout.unmixed().unit_draws(problem.data.collect().coords)
         # Cutting at quantiles leaves no fold empty, even where the units are few.
         units, unit = np.unique(draws, return_inverse=True)
         folds = (draws if self.by == "latest" else (unit + 0.5) / len(units)) // share

@@ -96,7 +96,7 @@ def compare(
         raise InputError(f"test_size must lie between 0 and 1; got {test_size!r}.")
     # The estimators hold rows out too. Under their own seed, this split would take the very rows they want.
     split = choose_holdout(problem, seed_of(settings["random_state"]) ^ 1, settings["holdout"], test_size)
-    split = replace(split, scattered=0.0)  # Single cells beside the fibres would flatter every method.
+    split = split.unmixed()  # Single cells beside a harder pattern would flatter every method.
     estimators, rows = _estimators(methods, settings), problem.data.collect()
     is_held = _held_rows(split, rows)
     train, held = rows.take(~is_held), rows.take(is_held)

@@ -54,7 +54,29 @@ def _common(fitted: Section) -> Section:
             rmse_se=report["holdout_rmse_se"],
             rows=report["holdout_rows"],
         ),
-        calibration=Section(fitted["calibration_"], scores=np.linspace(-4.0, 4.0, 81)),
+        calibration=_calibration(fitted["calibration_"], len(schema["modes"])),
+    )
+
+
+def _calibration(old: Section, n_modes: int) -> Section:
+    """There were two contexts at most: a fibre that was seen, with its own factor, and one that was not."""
+    footprints, factors, contexts = [], [1.0], np.zeros((1, n_modes + 1), np.int32)
+    if (fibres := old["fibres"]) is not None:
+        others = [mode for mode in range(n_modes) if mode != fibres["mode"]]
+        footprints = [Section(modes=others, starts=fibres["keys"], ruler=None)]
+        unseen = np.eye(n_modes + 2, dtype=np.int32)[[*others, -1]]  # A new label makes a new fibre too.
+        factors, contexts = [old["narrowing"], *[1.0] * n_modes], np.vstack([0 * unseen[0], unseen])
+    every = np.full(contexts.shape[1], 127, np.int32)
+    return Section(
+        old,
+        scores=np.linspace(-4.0, 4.0, 81),
+        footprints=footprints,
+        splits=[],
+        contexts=contexts,
+        factors=np.array(factors, float),
+        tested=every,
+        trusted=every,
+        ignorance=np.zeros((2, 1)),
     )
 
 

@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from tenfill.arrays import Bools, Floats, Ints
-from tenfill.data.dataset import Dataset
-from tenfill.data.keys import fibre_keys
-from tenfill.data.observations import Observations
-from tenfill.data.symmetry import Symmetry
+from tenfill.arrays import Floats, Ints
+from tenfill.table.schema import Cells, Schema
+from tenfill.validation.contexts import Surroundings
+from tenfill.validation.widening import Widening
 
-_SCORES = np.linspace(-4.0, 4.0, 81)
+SCORES = np.linspace(-4.0, 4.0, 81)
 _ROWS_PER_BAND = 80
 _MAX_BANDS = 10
 
@@ -29,38 +28,13 @@ class Forecast(NamedTuple):
 
 
 @dataclass(frozen=True)
-class SeenFibres:
-    """The sorted hashes of the fibres along `mode` that hold an observation."""
-
-    mode: int
-    symmetry: Symmetry
-    keys: Ints
-
-    @staticmethod
-    def of(data: Dataset, mode: int, symmetry: Symmetry) -> "SeenFibres":
-        """The fibres of a dataset."""
-        return SeenFibres(
-            mode, symmetry, np.unique(np.concatenate(data.map(_distinct_fibres, mode, symmetry)))
-        )
-
-    def contain(self, coords: Ints) -> Bools:
-        """Which cells lie in one of them."""
-        wanted = fibre_keys(self.symmetry.canonical(coords), self.mode)
-        return self.keys.take(np.searchsorted(self.keys, wanted), mode="clip") == wanted
-
-
-def _distinct_fibres(part: Observations, mode: int, symmetry: Symmetry) -> Ints:
-    return np.unique(fibre_keys(symmetry.canonical(part.coords), mode))
-
-
-@dataclass(frozen=True)
 class Calibration:
-    """Quantiles of error / spread, in bands of the predicted value.
+    """Quantiles of error / spread, in bands of the predicted value, and the spread to use at each cell.
 
     `quantiles[b, s]` belongs to predictions near `centres[b]`, and to the probability below the
-    normal score `scores[s]`. `typical` is the spread of a model that states
-    none, and `unknown` is what an unseen label adds to it. Where whole fibres were held out,
-    cells in the `fibres` that were seen err less, by the factor `narrowing`.
+    normal score `scores[s]`. `typical` is the spread of a model that states none, and `unknown` is what
+    an unseen label adds to it. The `widening` goes by the contexts that the `surroundings` give. Where
+    nothing vouches for a stated spread near `ignorance[0, k]`, it is at least `ignorance[1, k]`.
     """
 
     scores: Floats
@@ -68,16 +42,20 @@ class Calibration:
     quantiles: Floats
     typical: float
     unknown: float
-    narrowing: float = 1.0
-    fibres: SeenFibres | None = None
+    surroundings: Surroundings
+    widening: Widening
+    ignorance: Floats
 
-    def narrowed(self, coords: Ints, spread: Floats) -> Floats:
-        """The spread to use at these cells."""
-        return (
-            spread
-            if self.fibres is None
-            else np.where(self.fibres.contain(coords), self.narrowing, 1.0) * spread
-        )
+    def spread(self, schema: Schema, cells: Cells, stated: Floats) -> Floats:
+        """The spread for `interval`, `errors` and `chance_above`, from the one that a model states."""
+        return self.widened(self.surroundings.contexts(schema, cells), stated)
+
+    def widened(self, contexts: Ints, stated: Floats) -> Floats:
+        """`spread`, for cells in these contexts."""
+        factors, _, is_blind = self.widening.at(contexts)
+        spread = factors * stated
+        spread[is_blind] = np.maximum(spread[is_blind], np.interp(stated[is_blind], *self.ignorance))
+        return spread
 
     def interval(self, predicted: Floats, spread: Floats, level: float) -> tuple[Floats, Floats]:
         """Limits that hold a new observation with probability `level`, and always the prediction."""
@@ -98,40 +76,55 @@ class Calibration:
             out[:, band == index] = np.interp(scores[:, band == index], self.scores, row)
         return out
 
+    def chance_above(self, predicted: Floats, spread: Floats, threshold: Floats | float) -> Floats:
+        """The probability that a new observation exceeds the `threshold`, by the quantiles of `interval`."""
+        place = np.interp(predicted, self.centres, np.arange(len(self.centres)))
+        band, excess = place.astype(np.intp), threshold - predicted
+        following = np.minimum(band + 1, len(self.centres) - 1)
 
-def calibrate(
-    predicted: Floats, errors: Floats, spread: Floats | None, unknown: float, scattered: Bools
-) -> Calibration:
-    """The calibration that held-out errors imply; with none, a normal law as wide as `unknown`.
+        def limits(knots: Ints) -> Floats:
+            own = self.quantiles[band, knots]
+            return spread * (own + (place - band) * (self.quantiles[following, knots] - own))
 
-    `scattered` marks single cells that were held out beside whole fibres.
-    """
-    if len(errors) < 2:
-        return Calibration(_SCORES, np.zeros(1), _SCORES[None], unknown, unknown)
-    typical = root_mean_square(errors[~scattered])
-    scale = np.broadcast_to(typical if spread is None else spread, errors.shape)
-    standard = np.divide(errors, scale, out=np.zeros_like(errors), where=scale > 0)
-    narrowing = 1.0
-    if min(scattered.sum(), (~scattered).sum()) >= 20:
-        near, far = (np.quantile(np.abs(standard[rows]), 0.9) for rows in (scattered, ~scattered))
-        narrowing = float(near / far) if 0 < near < far else 1.0
-        standard[scattered] /= narrowing
-    count = int(np.clip(len(errors) // _ROWS_PER_BAND, 1, _MAX_BANDS))
-    bands = np.array_split(np.argsort(predicted, kind="stable"), count)
-    overall = _quantiles(standard)
+        knots, last = np.zeros(len(band), np.intp), len(self.scores) - 2
+        for power in reversed(range(last.bit_length())):
+            further = np.minimum(knots + (1 << power), last)
+            knots = np.where(limits(further) <= excess, further, knots)
+        low, high = limits(knots), limits(knots + 1)
+        with np.errstate(over="ignore"):
+            share = np.divide(
+                excess - low, high - low, out=np.where(excess < low, -np.inf, np.inf), where=high > low
+            )
+        return ndtr(-self.scores[knots] - share * np.diff(self.scores)[knots])
+
+
+def banded_quantiles(predicted: Floats, scores: Floats) -> tuple[Floats, Floats]:
+    """The `centres` and `quantiles` of a calibration, from held-out errors over their spreads."""
+    bands, overall = _bands(predicted), _quantiles(scores)
     trust = 1 / (1 + _ROWS_PER_BAND / 2 / len(bands[0]))  # A band leans on the others while it is short.
-    quantiles = [trust * _quantiles(standard[band]) + (1 - trust) * overall for band in bands]
-    centres = np.array([np.median(predicted[band]) for band in bands])
-    return Calibration(_SCORES, centres, np.array(quantiles), typical, unknown, narrowing)
+    quantiles = [trust * _quantiles(scores[band]) + (1 - trust) * overall for band in bands]
+    return np.array([np.median(predicted[band]) for band in bands]), np.array(quantiles)
+
+
+def ignorance(values: Floats, stated: Floats) -> Floats:
+    """The `ignorance` of a calibration: how far values lie from the median, where their spreads are alike."""
+    bands, middle = _bands(stated), np.median(values)
+    sizes = [root_mean_square(values[band] - middle) for band in bands]
+    return np.array([[np.median(stated[band]) for band in bands], np.maximum.accumulate(sizes)])
+
+
+def _bands(order: Floats) -> list[Ints]:
+    count = int(np.clip(len(order) // _ROWS_PER_BAND, 1, _MAX_BANDS))
+    return np.array_split(np.argsort(order, kind="stable"), count)
 
 
 def _quantiles(sample: Floats) -> Floats:
     """Conformal quantiles at each score, carried on in proportion beyond the sample's reach."""
     reach = max(-ndtri(1 / (len(sample) + 1)), 0.1)
-    within = np.clip(_SCORES, -reach, reach)
+    within = np.clip(SCORES, -reach, reach)
     quantiles = np.quantile(sample, ndtr(within), method="weibull")
     middle = np.median(sample)
-    return middle + (quantiles - middle) * np.maximum(np.abs(_SCORES) / reach, 1)
+    return middle + (quantiles - middle) * np.maximum(np.abs(SCORES) / reach, 1)
 
 
 def root_mean_square(values: Floats, weights: Floats | None = None) -> float:

@@ -6,6 +6,7 @@ import numpy as np
 
 from tenfill.data.dataset import Dataset
 from tenfill.table.schema import Schema
+from tenfill.validation.components import label_counts
 
 _FEW = 3
 _NINES = re.compile(r"-?9{2,}(\.9*)?0?|-9\.0|-1\.0")
@@ -49,10 +50,9 @@ def _value_warnings(data: Dataset) -> list[str]:
 
 def _label_warnings(data: Dataset, schema: Schema) -> list[str]:
     found = []
-    for index, mode in enumerate(schema.modes):
-        orbit = schema.symmetry.orbit(index)
-        thin = int((np.sum([data.counts[other] for other in orbit], axis=0) < _FEW).sum())
-        if index == orbit[0] and thin > 0.05 * len(mode.labels):
+    for index, counts in enumerate(label_counts(data, schema.symmetry)):
+        mode, thin = schema.modes[index], int((counts < _FEW).sum())
+        if index == schema.symmetry.orbit(index)[0] and thin > 0.05 * len(mode.labels):
             found.append(
                 f"{thin:,} of the {len(mode.labels):,} labels of {mode.name!r} have too little data "
                 f"(fewer than {_FEW} observations); their estimates lean on the other labels."

@@ -1,6 +1,6 @@
 """The report on a fit, from its predictions of held-out rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,10 +9,24 @@ import numpy as np
 from tenfill.arrays import Floats
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
+from tenfill.table.schema import Cells
 from tenfill.validation.baselines import BASELINES, baseline_names
-from tenfill.validation.calibration import Calibration, SeenFibres, calibrate, root_mean_square
+from tenfill.validation.calibration import Calibration, Forecast, root_mean_square
 from tenfill.validation.checks import data_warnings
 from tenfill.validation.holdout import Holdout
+from tenfill.validation.sizes import label_variances, matched_sizes
+from tenfill.validation.trials import Evidence, Trial, uncalibrated
+
+__all__ = ["Outlier", "Report", "Trial", "assess", "standard_error"]
+
+_UNTESTED = (
+    "No held-out rows can stand for {:.0%} of the wanted cells: their labels are new, or never occur "
+    "together, in a way that the data cannot copy. Their intervals are wide, and their error is a guess."
+)
+_SPLIT = (
+    "The labels of {!r} and {!r} fall into groups that no observation links. The held-out error does not "
+    "hold for a cell between two groups, whose interval is as wide as the data."
+)
 
 
 @dataclass(frozen=True)
@@ -30,7 +44,8 @@ class Report:
     """How far to trust a fit.
 
     `holdout_rmse`, give or take its standard error `holdout_rmse_se`, was measured on
-    `holdout_rows` rows, held out as `holdout` says. `baselines` gives the error on the same rows of the
+    `holdout_rows` rows, held out as `holdout` says and weighted to stand for the cells that are wanted.
+    `baselines` gives the error on the same rows of the
     "mean", "additive" effects, "label_means" and, if no value is negative, a "product" of effects.
     With nothing held out these are NaN, and a warning says so.
     `outliers` are raw observations, so model files leave them out.
@@ -65,20 +80,6 @@ class Report:
         return "\n".join(lines + [f"Warning: {warning}" for warning in self.warnings])
 
 
-@dataclass(frozen=True)
-class Trial:
-    """What a model fitted to `train` predicted for the rows `held`, and the spread it stated, if any.
-
-    A model with a latent scale gives its locations there and their errors, as `latent`.
-    """
-
-    train: Dataset
-    held: Observations
-    predicted: Floats
-    spread: Floats | None = None
-    latent: tuple[Floats, Floats] | None = None
-
-
 def assess(
     data: Dataset,
     holdout: Holdout,
@@ -87,51 +88,67 @@ def assess(
     rank: int | None = None,
     converged: bool = True,
     warnings: Sequence[str] = (),
+    forecast: Callable[[Cells], Forecast] | None = None,
+    observe: Callable[[Floats], Floats] = np.asarray,
 ) -> tuple[Report, Calibration]:
-    """The report and the calibration of a model fitted to `data`, from trials on the holdout's splits."""
+    """The report and the calibration of a model fitted to `data`, from trials on the holdout's splits.
+
+    A model that states spreads passes its final `forecast`, and the map from its latent scale to values.
+    The error is then that of cells whose labels are as large as the wanted ones'.
+    """
     found = [*warnings, *data_warnings(data, holdout.schema)]
     if not converged:
         found.append("The fit has not converged: more sweeps or more time may lower its error.")
-    deviation = data.moments.deviation
     if not trials:
         found.append(
             "No rows were held out, so the error is unknown and the intervals are as wide as the data."
         )
         unknown = dict.fromkeys(baseline_names(data), np.nan)
         report = Report(np.nan, np.nan, 0, str(holdout), unknown, rank, converged, found)
-        return report, calibrate(np.empty(0), np.empty(0), None, deviation, np.empty(0, bool))
+        return report, uncalibrated(data, holdout)
 
-    held = Observations.join([trial.held for trial in trials])
-    predicted = np.concatenate([trial.predicted for trial in trials])
-    stated = [trial.spread for trial in trials if trial.spread is not None]
-    scattered = holdout.is_scattered(held.coords)
-    scattered &= not scattered.all()
-    latent = np.hstack(
-        [trial.latent or (trial.predicted, trial.held.values - trial.predicted) for trial in trials]
-    )
-    calibration = calibrate(
-        latent[0], latent[1], np.concatenate(stated) if stated else None, deviation, scattered
-    )
-    if calibration.narrowing != 1:
-        calibration = replace(calibration, fibres=SeenFibres.of(data, holdout.mode, holdout.schema.symmetry))
+    evidence = Evidence.of(data, holdout, trials)
+    held, calibration, factor, untested, blind = evidence.held, evidence.calibration, 1.0, 0.0, 0.0
+    if holdout.wanted is not None:
+        contexts = calibration.surroundings.contexts(holdout.schema, holdout.wanted)
+        weights = evidence.weights(contexts)
+        if forecast is not None:
+            variances = label_variances(data, forecast, observe).predict
+            # The size of a new label is not known, so that of a held-out one must not count either.
+            known = np.where(evidence.contexts[:, : len(data.shape)] > 0, -1, held.coords)
+            weights, factor = matched_sizes(weights, variances(known), variances(holdout.wanted.coords))
+        held = replace(held, weights=weights)
+        untested, blind = (float(own.mean()) for own in calibration.widening.at(contexts)[1:])
+        if blind or untested > 0.05:
+            found.append(_UNTESTED.format(max(untested, 0.01)))
+    if calibration.surroundings.splits and holdout.wanted is None:
+        names = (holdout.schema.names[mode] for mode in calibration.surroundings.splits[0].modes)
+        found.append(_SPLIT.format(*names))
 
+    def measured(predicted: Floats) -> float:
+        return factor * root_mean_square(held.values - predicted, held.weights)
+
+    def overall(error: float) -> float:
+        """An untested error is taken midway, by ratio, between a tested one and that of knowing nothing."""
+        most = max(error, data.moments.deviation)
+        errors = np.array([error, np.sqrt(error) * np.sqrt(most), most])
+        return root_mean_square(errors, np.array([1 - untested, untested - blind, blind]))
+
+    tested = measured(evidence.forecast.mean)
     simple = {
-        name: np.concatenate([BASELINES[name](trial.train).predict(trial.held.coords) for trial in trials])
+        name: measured(
+            np.concatenate([BASELINES[name](own.train).predict(own.held.coords) for own in trials])
+        )
         for name in baseline_names(data)
     }
-    held = held.take(~scattered)
-    errors = held.values - predicted[~scattered]
-    rmse = root_mean_square(errors, held.weights)
-    baselines = {
-        name: root_mean_square(held.values - own[~scattered], held.weights) for name, own in simple.items()
-    }
-    best = min(baselines, key=baselines.__getitem__)
-    if deviation and rmse > 0.99 * baselines[best]:
+    rmse, baselines = overall(tested), {name: overall(error) for name, error in simple.items()}
+    if data.moments.deviation and tested > 0.99 * simple[best := min(simple, key=simple.__getitem__)]:
         found.append(
             f"The model does not beat the {best} baseline on held-out rows ({rmse:.4g} against "
             f"{baselines[best]:.4g}): the data are too few, or hold no further pattern."
         )
-    uncertainty = standard_error(errors, rmse, held, holdout)
+    errors = factor * (held.values - evidence.forecast.mean)
+    uncertainty = float(np.hypot(standard_error(errors, tested, held, holdout), rmse - tested))
     report = Report(rmse, uncertainty, len(held), str(holdout), baselines, rank, converged, found)
     return report, calibration
 

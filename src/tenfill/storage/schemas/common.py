@@ -8,8 +8,12 @@ from tenfill.data.symmetry import Symmetry
 from tenfill.storage.values import Section
 from tenfill.table.mode import Mode
 from tenfill.table.schema import Schema
-from tenfill.validation.calibration import Calibration, SeenFibres
+from tenfill.validation.calibration import Calibration
+from tenfill.validation.components import Split
+from tenfill.validation.contexts import Surroundings
+from tenfill.validation.footprint import Footprint, Ruler
 from tenfill.validation.report import Report
+from tenfill.validation.widening import Widening
 
 
 def write_common(model: Any) -> Section:
@@ -45,7 +49,7 @@ def read_common(model: Any, stored: Section) -> Schema:
 
 def write_trust(report: Report, calibration: Calibration) -> Section:
     """A report, without its outliers, and a calibration."""
-    fibres = calibration.fibres
+    surroundings, widening = calibration.surroundings, calibration.widening
     return Section(
         report=Section(
             rmse=report.holdout_rmse,
@@ -63,8 +67,16 @@ def write_trust(report: Report, calibration: Calibration) -> Section:
             quantiles=calibration.quantiles,
             typical=calibration.typical,
             unknown=calibration.unknown,
-            narrowing=calibration.narrowing,
-            fibres=fibres and Section(mode=fibres.mode, keys=fibres.keys),
+            footprints=list(map(_write_footprint, surroundings.footprints)),
+            splits=[
+                Section(modes=list(s.modes), first=s.groups[0], second=s.groups[1])
+                for s in surroundings.splits
+            ],
+            contexts=widening.contexts,
+            factors=widening.factors,
+            tested=widening.tested,
+            trusted=widening.trusted,
+            ignorance=calibration.ignorance,
         ),
     )
 
@@ -76,9 +88,38 @@ def read_trust(stored: Section, schema: Schema) -> tuple[Report, Calibration]:
     report = Report(
         *figures, dict(told["baselines"]), told["rank"], bool(told["converged"]), list(told["warnings"])
     )
-    if (fibres := own["fibres"]) is not None:
-        fibres = SeenFibres(int(fibres["mode"]), schema.symmetry, fibres.array("keys", np.uint64, None))
     scores, centres = own.array("scores", float, None), own.array("centres", float, None)
     quantiles = own.array("quantiles", float, len(centres), len(scores))
-    sizes = float(own["typical"]), float(own["unknown"]), float(own["narrowing"])
-    return report, Calibration(scores, centres, quantiles, *sizes, fibres)
+    surroundings = Surroundings(
+        tuple(map(_read_footprint, own["footprints"])), tuple(map(_read_split, own["splits"]))
+    )
+    factors, levels = own.array("factors", float, None), len(schema.modes) + 1 + len(surroundings.footprints)
+    widening = Widening(
+        own.array("contexts", np.int32, len(factors), levels),
+        factors,
+        *(own.array(name, np.int32, levels) for name in ("tested", "trusted")),
+    )
+    sizes, ignorance = (float(own["typical"]), float(own["unknown"])), own.array("ignorance", float, 2, None)
+    if not (surroundings.fits(schema) and len(factors) and ignorance.size):
+        raise ValueError("the contexts do not match the modes")
+    return report, Calibration(scores, centres, quantiles, *sizes, surroundings, widening, ignorance)
+
+
+def _write_footprint(footprint: Footprint) -> Section:
+    ruler = footprint.ruler and Section(vars(footprint.ruler), ends=footprint.ends)
+    return Section(modes=list(footprint.modes), starts=footprint.starts, ruler=ruler)
+
+
+def _read_footprint(stored: Section) -> Footprint:
+    modes, starts = tuple(map(int, stored["modes"])), stored.array("starts", np.uint64, None)
+    if (own := stored["ruler"]) is None:
+        return Footprint(modes, None, starts, starts)
+    ruler = Ruler(int(own["mode"]), own.array("marks", float, None), int(own["bridge"]))
+    return Footprint(modes, ruler, starts, own.array("ends", np.uint64, len(starts)))
+
+
+def _read_split(stored: Section) -> Split:
+    first, second = map(int, stored["modes"])
+    return Split(
+        (first, second), (stored.array("first", np.int32, None), stored.array("second", np.int32, None))
+    )

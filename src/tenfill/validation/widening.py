@@ -1,0 +1,70 @@
+"""How much wider than it states a model's errors are in each context."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from tenfill.arrays import Bools, Floats, Ints
+from tenfill.validation.contexts import MAX_LEVEL, distances, distinct
+
+LEAST_ROWS = 5  # Fewer held-out rows say nothing of a context.
+_LEVEL = 0.9  # Errors of different shapes are matched at this quantile of their size.
+_PRIOR_ROWS = 20  # The most that another context counts for, before its distance halves that.
+_FREEDOM = 4  # Of the scale's estimate, for each unit held out: rows that go together partly err together.
+
+
+@dataclass(frozen=True)
+class Widening:
+    """A factor on the spread for each of some `contexts`; any other takes that of the nearest.
+
+    Above the `tested` levels no held-out rows can vouch for a factor below one. Above the `trusted`
+    ones the model cannot vouch for its spread either.
+    """
+
+    contexts: Ints
+    factors: Floats
+    tested: Ints
+    trusted: Ints
+
+    @staticmethod
+    def none(levels: int) -> "Widening":
+        """A factor of one everywhere."""
+        return Widening(
+            np.zeros((1, levels), np.int32), np.ones(1), *np.full((2, levels), MAX_LEVEL, np.int32)
+        )
+
+    def at(self, contexts: Ints) -> tuple[Floats, Bools, Bools]:
+        """The factor in each context, whether that is untested, and whether it is not trusted either."""
+        kinds, which = distinct(contexts)
+        is_untested, is_blind = np.array([(kinds > own).any(axis=1) for own in (self.tested, self.trusted)])
+        factors = self.factors[distances(kinds, self.contexts).argmin(axis=1)]
+        return np.maximum(factors, is_untested)[which], is_untested[which], is_blind[which]
+
+
+def fit_widening(scores: Floats, contexts: Ints, units: Floats, trusted: Ints) -> tuple[Widening, Floats]:
+    """The widening of errors over spreads, and those `scores` brought to one scale.
+
+    Rows with equal `units` were held out together. The model is `trusted` up to these levels untested.
+    """
+    kinds, which = distinct(contexts)
+    counts, sizes = np.bincount(which), np.abs(scores)
+    scales = np.array([_scale(sizes[which == kind]) for kind in range(len(kinds))])
+    weights = np.minimum(counts, _PRIOR_ROWS) * 0.5 ** distances(kinds, kinds)
+    np.fill_diagonal(weights, counts)
+    weights = weights * (scales > 0)
+    logs = weights @ np.log(np.where(scales > 0, scales, 1)) / weights.sum(axis=1).clip(1e-300)
+    tested = np.where(counts @ (kinds > 0) < LEAST_ROWS, 0, MAX_LEVEL).astype(np.int32)
+    # What few units have shown may not hold for the next. Depths in one kind of gap share their units.
+    _, family = distinct(np.sign(kinds))
+    seen = np.array([len(np.unique(units[family[which] == own])) for own in range(family.max() + 1)])
+    doubt = stdtrit(_FREEDOM * seen[family], 0.5 + _LEVEL / 2) / ndtri(0.5 + _LEVEL / 2)
+    factors = np.exp(logs) * np.where(kinds.any(axis=1), doubt, 1)
+    trusted = np.maximum(tested, trusted).astype(np.int32)
+    return Widening(kinds, factors, tested, trusted), scores / np.exp(logs)[which]
+
+
+def _scale(sizes: Floats) -> float:
+    """The deviation of the normal law that has the same high quantile, or the highest that these reach."""
+    level = min(_LEVEL, len(sizes) / (len(sizes) + 1))
+    return float(np.quantile(sizes, level, method="weibull") / ndtri(0.5 + level / 2))
