@@ -24,6 +24,7 @@ class Outcome:
 
     scenario: Scenario
     met: float
+    met_se: float
     reported: float
     baselines: dict[str, float]
     covered: Bools
@@ -39,6 +40,11 @@ class Outcome:
     def honesty(self) -> float:
         """The error reported over the error met."""
         return self._over(self.reported, self.met)
+
+    def is_honest(self, errors: float = 0.0) -> bool:
+        """Whether the report is near the RMSE met, give or take so many of that one's standard errors."""
+        slack = FACTOR * (1 + errors * self.met_se / (self.met or 1.0))
+        return 1 / slack <= self.honesty <= slack
 
     def _over(self, error: float, other: float) -> float:
         rounding = 1e-9 * (np.abs(self.scenario.values).max() or 1.0)
@@ -95,6 +101,7 @@ def outcome(case: Scenario, n_jobs: int | None = 1) -> Outcome:
     return Outcome(
         case,
         rmse(mean),
+        float(np.std((mean - truth) ** 2) / np.sqrt(len(truth)) / (2 * rmse(mean) or 1.0)),
         model.report_.holdout_rmse,
         {name: rmse(own[case.hidden]) for name, own in simple_estimates(case)},
         (lower <= truth) & (truth <= upper),
@@ -114,7 +121,7 @@ def summary(name: str, outcomes: Sequence[Outcome]) -> list[object]:
         f"{np.mean([own.covered.mean() for own in outcomes]):.1%}",
         f"{np.mean(shares):.1%}" if (shares := [own.mean() for own in large if len(own)]) else "",
         float(np.nanmedian(honesty)),
-        f"{np.mean((honesty >= 1 / FACTOR) & (honesty <= FACTOR)):.0%}",
+        *(f"{np.mean([own.is_honest(errors) for own in outcomes]):.0%}" for errors in (0, 2)),
     ]
 
 
@@ -143,7 +150,7 @@ def main() -> None:
         groups[name] = [own for own in outcomes if least <= (~own.scenario.hidden).sum() < most]
     header = ["Scenarios", "Pass", "RMSE / best baseline", "Covered", "Largest labels covered"]
     table(
-        [*header, "Median reported / met", f"Within {FACTOR}"],
+        [*header, "Median reported / met", f"Within {FACTOR}", "Give or take the noise in what was met"],
         (summary(name, group) for name, group in groups.items() if group),
     )
     print(f"\n{sum(own.seconds for own in outcomes):.0f} s in all.")
