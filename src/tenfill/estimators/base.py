@@ -177,9 +177,11 @@ class BaseCompleter(Estimator, ABC):
         with using_threads(self.n_jobs):
             return best_labels(self._estimate_fibres, schema, contexts, index, whole_number("k", k), skipped)
 
+    def _calibrated(self, cells: Cells, forecast: Forecast) -> Forecast:
+        return forecast._replace(spread=self.calibration_.spread(self.schema_, cells, forecast.spread))
+
     def _with_interval(self, cells: Cells, level: float) -> tuple[Floats, Floats, Floats]:
-        mean, location, spread = self._forecast(cells)
-        spread = self.calibration_.spread(self.schema_, cells, spread)
+        mean, location, spread = self._calibrated(cells, self._forecast(cells))
         lower, upper = self.calibration_.interval(location, spread, level)
         return mean, self._observe(lower), self._observe(upper)
 

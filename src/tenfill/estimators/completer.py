@@ -210,9 +210,35 @@ class Completer(BaseCompleter):
         with using_threads(self.n_jobs):
             cells = self._cells(X)
             forecast, scores = self.model_.joint_scores(cells, count, rng)
-        _, location, spread = self._bounded(forecast)
-        spread = self.calibration_.spread(self.schema_, cells, spread)
-        return self._observe(location + spread * self.calibration_.errors(location, scores))
+        return self.calibration_.draws(
+            self._calibrated(cells, self._bounded(forecast)), scores, self._observe
+        )
+
+    def probability_above(self, X: Any, threshold: Any) -> Floats:
+        """The probability that a new observation at each of the cells `X` exceeds the `threshold`: (n,).
+
+        The threshold is one number, or one for each cell.
+        """
+        cells = self._cells(X)
+        limits, likelihood = _read_thresholds(threshold, len(cells.coords)), self.model_.likelihood
+        with using_threads(self.n_jobs):
+            mean, location, spread = self._calibrated(cells, self._forecast(cells))
+        least, greatest = self._observe(np.array([-np.inf, np.inf]))
+        if greatest - least == likelihood.step:  # Between two values, the mean is the probability.
+            chances = (mean - least) / (likelihood.step or 1.0)
+        else:
+            chances = self.calibration_.chance_above(location, spread, likelihood.boundary(limits))
+        return np.select([limits < least, limits < greatest], [1.0, chances], 0.0)
+
+
+def _read_thresholds(threshold: Any, count: int) -> Floats:
+    try:
+        limits = np.broadcast_to(np.asarray(threshold, float), count)
+    except (TypeError, ValueError):
+        limits = np.array(np.nan)
+    if np.isnan(limits).any():
+        raise InputError(f"threshold must be a number, or one for each of the {count:,} cells.")
+    return limits
 
 
 def _evident_bounds(support: Support) -> tuple[float, float]:

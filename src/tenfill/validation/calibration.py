@@ -1,17 +1,20 @@
 """Intervals from the errors that a model made on held-out rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, softmax
 
 from tenfill.arrays import Floats, Ints
+from tenfill.runtime.threads import in_chunks
 from tenfill.table.schema import Cells, Schema
 from tenfill.validation.contexts import Surroundings
 from tenfill.validation.widening import Widening
 
 SCORES = np.linspace(-4.0, 4.0, 81)
+_TILTS = np.linspace(-1.5, 1.5, 25)
 _ROWS_PER_BAND = 80
 _MAX_BANDS = 10
 
@@ -47,7 +50,7 @@ class Calibration:
     ignorance: Floats
 
     def spread(self, schema: Schema, cells: Cells, stated: Floats) -> Floats:
-        """The spread for `interval`, `errors` and `chance_above`, from the one that a model states."""
+        """The spread for `interval`, `draws` and `chance_above`, from the one that a model states."""
         return self.widened(self.surroundings.contexts(schema, cells), stated)
 
     def widened(self, contexts: Ints, stated: Floats) -> Floats:
@@ -66,15 +69,25 @@ class Calibration:
         )
         return predicted + spread * np.minimum(below, 0), predicted + spread * np.maximum(above, 0)
 
-    def errors(self, predicted: Floats, scores: Floats) -> Floats:
-        """Normal `scores`, (draws, n), as errors per unit of spread: of mean zero, in the held-out shape."""
-        density = np.exp(-0.5 * self.scores**2)
-        centred = self.quantiles - (self.quantiles @ density / density.sum())[:, None]
-        band = np.searchsorted((self.centres[1:] + self.centres[:-1]) / 2, predicted)
-        out = np.empty_like(scores)
-        for index, row in enumerate(centred):
-            out[:, band == index] = np.interp(scores[:, band == index], self.scores, row)
-        return out
+    def draws(self, forecast: Forecast, scores: Floats, observe: Callable[[Floats], Floats]) -> Floats:
+        """Standard normal `scores`, (draws, n), as new observations in the shape of the held-out errors.
+
+        Each cell's scores are first moved by as much as gives its draws the forecast's mean.
+        """
+        mean, location, spread = forecast
+        band = np.searchsorted((self.centres[1:] + self.centres[:-1]) / 2, location)
+        weights = softmax(-0.5 * (self.scores - _TILTS[:, None]) ** 2, axis=1)
+
+        def tilts(rows: slice) -> Floats:
+            means = weights @ observe(location[rows] + spread[rows] * self.quantiles[band[rows]].T)
+            steps = np.diff(means, axis=0)
+            taken = np.divide(mean[rows] - means[:-1], steps, out=np.full(steps.shape, 0.5), where=steps > 0)
+            return _TILTS[0] + np.diff(_TILTS) @ taken.clip(0, 1)
+
+        errors = scores + in_chunks(tilts, len(mean))
+        for index, row in enumerate(self.quantiles):
+            errors[:, band == index] = np.interp(errors[:, band == index], self.scores, row)
+        return observe(location + spread * errors)
 
     def chance_above(self, predicted: Floats, spread: Floats, threshold: Floats | float) -> Floats:
         """The probability that a new observation exceeds the `threshold`, by the quantiles of `interval`."""
