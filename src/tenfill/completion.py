@@ -1,7 +1,8 @@
 """`tenfill.complete`: data with holes in, the same kind of data out."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
@@ -9,19 +10,23 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tenfill.arrays import Array, Floats
+from tenfill.arrays import Array
 from tenfill.errors import InputError, TenfillWarning
 from tenfill.estimators.filler import fill
 from tenfill.estimators.methods import make_estimator
-from tenfill.formats.arrays import array_table, check_array, choose_variable, labelled_table
+from tenfill.formats.arrays import array_table, check_array
+from tenfill.formats.netcdf import choose_variable, filled_array, labelled_table
+from tenfill.formats.parquet import indexed_table
 from tenfill.limits import MAX_CELLS_IN_MEMORY, check_limit
 from tenfill.table.columns import label_series, read_columns
-from tenfill.table.encoded import EncodedTable
 from tenfill.table.filling import Filling
-from tenfill.table.frames import pandas_frame, polars_chunks
+from tenfill.table.frames import EXACT_IN_FLOATS, pandas_frame, polars_chunks
+from tenfill.table.layout import wide_layout
+from tenfill.table.places import EmptyPlaces
 from tenfill.table.request import Request
 from tenfill.table.source import Dialect, Table, as_list
 from tenfill.table.wanted import WantedCells
+from tenfill.table.wide import WideTable, encode
 from tenfill.validation.level import check_level
 
 
@@ -30,6 +35,8 @@ def complete(
     modes: Sequence[Any] | None = None,
     value: Any = None,
     *,
+    wide: str | None = None,
+    keep_wide: bool | None = None,
     cells: Any = None,
     grid: bool = False,
     within: Sequence[Any] | None = None,
@@ -40,6 +47,8 @@ def complete(
     level: float | None = 0.9,
     dates: str | None = None,
     decimal: str | None = None,
+    blank_labels: bool = False,
+    leave_empty: bool = False,
     method: Any = "auto",
     **settings: Any,
 ) -> Any:
@@ -48,13 +57,18 @@ def complete(
     An array's holes are its NaN or masked entries, and a sparse array's are the entries that it does not
     store. A table has a row for each observation; its rows come back in order, with estimates where the
     value was empty, and with the columns `filled`, `lower` and `upper`. A column `extrapolated` is added
-    if any estimate lies beyond the data in a date or ordered mode.
+    if any estimate lies beyond the data in a date or ordered mode. A wide table, with a time or a name for
+    each row and a series in each column, comes back in its own layout.
 
     Parameters
     ----------
     data : NumPy, masked, xarray or sparse array; pandas, polars or pyarrow table
-    modes, value : the columns of labels and the column of values; by default the last column is the
-        value and the others are the modes. For an xarray Dataset, `value` names the variable.
+    modes, value : the columns of labels and the column of values; by default the value is the column
+        named "value", or else the last, and the others are the modes. For an xarray Dataset, `value` names
+        the variable.
+    wide : says that the table is wide, and names the mode that runs across its columns.
+    keep_wide : whether a wide table comes back wide, or with a row for each cell and its interval; by
+        default it comes back wide unless `wide` is given.
     cells : a table, or a list of tuples, of further cells to estimate.
     grid : whether to add every absent combination of labels.
     within : modes for which the grid keeps to the combinations that occur.
@@ -65,6 +79,8 @@ def complete(
     weight : a column of weights. A row of weight w counts as the mean of w measurements.
     level : the probability that a new observation lies between `lower` and `upper`; None leaves them out.
     dates, decimal : how to read text that is ambiguous: "dmy", "mdy", "ymd" or "text"; "." or ",".
+    blank_labels : whether an empty label is a label of its own.
+    leave_empty : whether places that never have a value, such as land in a grid of the sea, stay empty.
     method : "auto", "cp", "neighbors" or "sos"; or an estimator, which is fitted in place, just as its
         method would be, so that it can report and predict afterwards.
     **settings : for the estimator, such as `ordered`, `symmetric`, `bounds` and `random_state`.
@@ -74,26 +90,21 @@ def complete(
     given = {} if isinstance(method, str) or not hasattr(method, "get_params") else method.get_params()
     ordered, symmetric = (settings.get(name, given.get(name)) for name in ("ordered", "symmetric"))
     request = Request(modes, value, weight, missing, repeats, ordered, symmetric, labels, _cell_table(cells))
-    job = _Job(
-        request, grid or labels is not None, within, Dialect(decimal=decimal, dates=dates), method, settings
-    )
+    request = replace(request, grid=grid or labels is not None, within=within, wide=wide, keep_wide=keep_wide)
+    dialect = Dialect(decimal=decimal, dates=dates, blank_labels=blank_labels)
+    job = _Job(request, dialect, leave_empty, method, settings)
     if _library(data) == "dask" and hasattr(data, "columns"):
         raise InputError("complete works in memory. Pass data.compute(), or fit a Completer on the cluster.")
     if isinstance(data, pl.LazyFrame):
-        return _complete_polars(data.collect(), job, level).lazy()
+        return job.frame(Table(data.collect()), level).lazy()
     if isinstance(data, pl.DataFrame):
-        return _complete_polars(data, job, level)
-    tables: dict[str, Callable[..., Any]] = {"pandas": _complete_pandas, "pyarrow": _complete_arrow}
-    if _library(data) in tables:
-        return tables[_library(data)](data, job, level)
-    if (
-        modes is not None
-        or weight is not None
-        or labels is not None
-        or within is not None
-        or repeats != "keep"
-    ):
-        raise InputError("modes, weight, labels, within and repeats apply to tables, and this is an array.")
+        return job.frame(Table(data), level)
+    if _library(data) in ("pandas", "pyarrow"):
+        return (_complete_pandas if _library(data) == "pandas" else _complete_arrow)(data, job, level)
+    if repeats != "keep" or any(given is not None for given in (modes, weight, labels, within, wide)):
+        raise InputError(
+            "modes, weight, labels, within, wide and repeats apply to tables, and this is an array."
+        )
     if _library(data) in ("sparse", "scipy"):
         return _complete_sparse(data, job)
     if cells is not None:
@@ -108,18 +119,25 @@ class _Job:
     """A call's arguments, whatever holds the data."""
 
     request: Request
-    grid: bool
-    within: Any
     dialect: Dialect
+    leave_empty: bool
     method: Any
     settings: dict[str, Any]
 
-    def wanted(self, table: Table, **changes: Any) -> WantedCells:
-        encoded = EncodedTable.of(replace(table, dialect=self.dialect), replace(self.request, **changes))
-        wanted = WantedCells.of(encoded, self.grid, self.within, allow_none=table.shape is not None)
+    def wanted(self, table: Table, **changes: Any) -> tuple[WantedCells, WideTable | None]:
+        request = replace(self.request, **changes)
+        dialect = replace(self.dialect, dates=self.dialect.dates or table.dialect.dates)
+        encoded, wide = encode(replace(table, dialect=dialect), request)
+        if (places := EmptyPlaces.of(encoded, leave=self.leave_empty)) and not self.leave_empty:
+            warnings.warn(str(places), TenfillWarning, stacklevel=5)
+        may_be_whole = table.shape is not None or wide is not None
+        skipped = None if places is None else places.skipped
+        wanted = WantedCells.of(
+            encoded, request.grid, request.within, allow_none=may_be_whole, skipped=skipped
+        )
         advice = "The tenfill command streams larger results to a file."
         check_limit(wanted.n_added, MAX_CELLS_IN_MEMORY, "The result would gain {} rows", advice)
-        return wanted
+        return wanted, wide
 
     def fill(self, wanted: WantedCells, level: float | None) -> Filling:
         problem, recoding = wanted.problem()
@@ -129,12 +147,26 @@ class _Job:
             warnings.warn(doubt, TenfillWarning, stacklevel=4)
         return fill(model, wanted, recoding, level)
 
-    def dense(self, table: Table, dtype: np.dtype[Any]) -> Floats:
-        """The filled array. Known entries come back exactly, as floats."""
-        wanted = self.wanted(table, value=table.frame.columns[-1])
+    def frame(self, table: Table, level: float | None) -> Any:
+        """The filled polars or pandas frame."""
+        wanted, wide = self.wanted(table)
+        if wide is not None:
+            return wide.refilled(self.fill(wanted, None))
+        filling = self.fill(wanted, level)
+        return (
+            pl.concat(polars_chunks(filling))
+            if isinstance(table.frame, pl.DataFrame)
+            else pandas_frame(filling)
+        )
+
+    def dense(self, table: Table, array: Any) -> Array:
+        """The filled array. Known entries come back exactly: as floats, unless those would round them."""
+        wanted = self.wanted(table, value=table.frame.columns[-1])[0]
         has_work = len(wanted) or not isinstance(self.method, str)
-        values = self.fill(wanted, None).values() if has_work else wanted.table.values
-        return values.reshape(table.shape or ()).astype(dtype if dtype.kind == "f" else np.float64)
+        values = (self.fill(wanted, None).values() if has_work else wanted.table.values).reshape(array.shape)
+        if array.dtype.kind in "iu" and np.abs(values).max() >= EXACT_IN_FLOATS:
+            return np.where(wanted.is_blank.reshape(array.shape), np.rint(values).astype(array.dtype), array)
+        return values.astype(array.dtype if array.dtype.kind == "f" else np.float64)
 
 
 def _library(data: Any) -> str:
@@ -160,42 +192,73 @@ def _cell_table(cells: Any) -> Table | None:
     return Table(cells, "the cells")
 
 
-def _complete_polars(frame: pl.DataFrame, job: _Job, level: float | None) -> pl.DataFrame:
-    return pl.concat(polars_chunks(job.fill(job.wanted(Table(frame)), level)))
-
-
 def _complete_arrow(table: Any, job: _Job, level: float | None) -> Any:
     import pyarrow as pa
 
-    frame = pl.DataFrame(table)
-    filled = _complete_polars(frame, job, level)
-    result = filled.to_arrow()
-    unchanged = {name for name, kind in filled.schema.items() if frame.schema.get(name) == kind}
-    fields = [
-        table.schema.field(f.name).with_nullable(True) if f.name in unchanged else f for f in result.schema
-    ]
-    return result.cast(pa.schema(fields))
+    # Latin-1 carries any bytes there and back.
+    entries = {
+        key.decode("latin-1"): text.decode("latin-1") for key, text in (table.schema.metadata or {}).items()
+    }
+    given = indexed_table(pl.DataFrame(table.replace_schema_metadata()), entries, "the table", job.dialect)
+    filled = job.frame(given, level)
+    if set(table.column_names) <= set(filled.columns):
+        filled = filled[list(dict.fromkeys([*table.column_names, *filled.columns]))]
+    result, own = filled.to_arrow(), {field.name: field for field in table.schema}
+    fields = []
+    for field, column, kind in zip(result.schema, result.columns, filled.dtypes, strict=True):
+        old = own.get(field.name, field)
+        if given.frame.schema.get(field.name) != kind:
+            old = field.with_metadata((old.metadata or {}) | (field.metadata or {}))
+        fields.append(old.with_nullable(old.nullable or column.null_count > 0))
+    entries = given.origin.for_result(filled.schema)
+    metadata = {key.encode("latin-1"): text.encode("latin-1") for key, text in entries.items()}
+    return result.cast(pa.schema(fields, metadata or None))
 
 
 def _complete_pandas(frame: Any, job: _Job, level: float | None) -> Any:
-    if frame.ndim == 1:
-        frame = frame.to_frame("value" if frame.name is None else frame.name)
-    if not frame.columns.is_unique:
+    given = frame.to_frame("value" if frame.name is None else frame.name) if frame.ndim == 1 else frame
+    if not given.columns.is_unique:
         raise InputError(
-            f"The table has several columns named {frame.columns[frame.columns.duplicated()][0]!r}."
+            f"The table has several columns named {given.columns[given.columns.duplicated()][0]!r}."
         )
-    named = frame.index.names if job.request.modes is None else as_list(job.request.modes)
-    levels = frame.index.names
-    has_modes_in_index = any(
-        name in named and name not in frame.columns for name in levels if name is not None
-    )
-    if job.request.modes is None:
-        has_modes_in_index = frame.index.nlevels > 1 or (has_modes_in_index and frame.shape[1] < 3)
-    flat = frame.reset_index() if has_modes_in_index else frame
-    result = pandas_frame(job.fill(job.wanted(Table(flat)), level))
-    if not has_modes_in_index:
-        return result
-    return result.set_index(list(flat.columns[: len(levels)])).rename_axis(levels)
+    table, request = _with_index(given), job.request
+    with warnings.catch_warnings(action="ignore"):
+        is_wide = wide_layout(table, request) is not None
+    named = [name for name in given.index.names if name is not None and name not in given.columns]
+    if request.modes is not None:
+        has_modes_in_index = any(name in as_list(request.modes) for name in named)
+    else:
+        has_modes_in_index = given.index.nlevels > 1 or bool(named and given.shape[1] < 3)
+    if not (is_wide or has_modes_in_index):
+        result = job.frame(Table(given), level)
+    else:
+        result = job.frame(table if is_wide else replace(table, index=()), level)
+        is_same = list(result.columns[: len(table.frame.columns)]) == list(table.frame.columns)
+        if is_same or not is_wide:
+            result = result.set_index(list(table.index)).rename_axis(given.index.names)
+            result.index = given.index if result.index.equals(given.index) else result.index
+        if is_same and is_wide:
+            result.columns = given.columns
+    result.attrs = deepcopy(frame.attrs)
+    return result
+
+
+def _with_index(frame: Any) -> Table:
+    """A pandas frame with its index as its first columns, and headings of one level."""
+    flat = frame.set_axis(list(map(str, frame.columns)), axis=1) if frame.columns.nlevels > 1 else frame
+    names = [
+        f"__index_level_{place}__" if name is None or name in flat.columns else name
+        for place, name in enumerate(frame.index.names)
+    ]
+    levels = None
+    if frame.columns.nlevels > 1 or frame.columns.name is not None:
+        across = [
+            f"level_{place}" if name is None else str(name) for place, name in enumerate(frame.columns.names)
+        ]
+        levels = frame.columns.to_frame(name=across if across[1:] else across[0]).set_axis(flat.columns)
+    flat = flat.set_axis(flat.columns.astype(object), axis=1)
+    with warnings.catch_warnings(action="ignore"):  # pandas remarks on frames of many blocks.
+        return Table(flat.reset_index(names=names), index=tuple(names), levels=levels)
 
 
 def _complete_array(data: Any, job: _Job) -> Array:
@@ -207,16 +270,15 @@ def _complete_array(data: Any, job: _Job) -> Array:
         raise InputError(
             f"Expected an array or a table, not {type(data).__name__}. For files, use the command."
         )
-    filled = job.dense(array_table(array), array.dtype)
-    return np.ma.masked_array(filled, mask=False) if np.ma.isMaskedArray(data) else filled
+    filled = job.dense(array_table(array), array)
+    return np.ma.masked_array(filled, mask=np.isnan(filled)) if np.ma.isMaskedArray(data) else filled
 
 
 def _complete_xarray(data: Any, job: _Job) -> Any:
     if hasattr(data, "data_vars"):
-        variable = choose_variable(data, job.request.value, "the dataset")
-        return data.assign({variable.name: _complete_xarray(variable, job)})
-    filled = data.copy(data=job.dense(labelled_table(data), data.dtype))
-    return filled.drop_encoding()  # Packed as integers on saving, the estimates would be rounded.
+        key = choose_variable(data.data_vars, job.request.value, "the dataset")
+        return data.assign({key: _complete_xarray(data[key], job)})
+    return filled_array(data, job.dense(labelled_table(data), data))
 
 
 def _complete_sparse(data: Any, job: _Job) -> Any:
@@ -231,9 +293,9 @@ def _complete_sparse(data: Any, job: _Job) -> Any:
     )
     if job.request.cells is None:
         check_limit(prod(data.shape), MAX_CELLS_IN_MEMORY, "The array has {} cells", "List some with cells=.")
-        wanted = replace(job, grid=True).wanted(table, labels=dict(enumerate(map(np.arange, data.shape))))
+        wanted = job.wanted(table, grid=True, labels=dict(enumerate(map(np.arange, data.shape))))[0]
     else:
-        wanted = job.wanted(table)
+        wanted = job.wanted(table)[0]
         wanted = replace(wanted, listed=wanted.listed[~wanted.table.has_cells(wanted.listed)])
     indices = [mode.labels for mode in wanted.table.schema.modes]
     if any(

@@ -121,7 +121,7 @@ def test_codes_repeats_weights_and_declared_labels():
 
 def test_a_wide_table_comes_back_long_or_wide():
     TABLE.pivot("slot", values="riders").write_csv("wide.csv")
-    assert "--wide" in complete("wide.csv", status=1).stderr
+    assert complete("wide.csv").stdout == complete("wide.csv", "--wide", "slot", "--keep-wide").stdout
     assert complete("wide.csv", "--wide", "slot", "--value", "riders").stdout == complete("in.csv").stdout
     complete("wide.csv", "--wide", "slot", "--keep-wide", "-o", "out.xlsx")
     assert_true(read("out.xlsx")["0", "1", "2", "3"])

@@ -16,6 +16,8 @@ from tenfill.table.source import Dialect
 HEADER = "station,day,riders\n"
 BODY = 'São Bento,Mon,12.5\n007,Tue,\n"Alto, N",Mon,3\nNA,Tue,-4\n'
 CLEAN = HEADER + BODY
+pytestmark = pytest.mark.filterwarnings("ignore::tenfill.TenfillWarning")
+
 ROWS = [("São Bento", "Mon", "12.5"), ("007", "Tue", None), ("Alto, N", "Mon", "3"), ("NA", "Tue", "-4")]
 
 
@@ -47,6 +49,11 @@ SAME = {
     "details": "Exported,2024-01-05\nVersion,2\n" + CLEAN,
     "comment": "# Source: counts, gates, tickets\n" + CLEAN,
     "group names": "Place,,Counts\n" + CLEAN,
+    "pages of comments": '# a "note, with; marks\n' * 500 + CLEAN,
+    "comment among the rows": CLEAN.replace("007", "# checked, twice, ok\n007"),
+    "header in a comment": "# Counts\n#" + CLEAN,
+    "row of formats": with_separator("\t").replace("riders\n", "riders\n15s\t3s\t14n\n"),
+    "single spaces": with_separator(" ").replace("São Bento", '"São Bento"'),
     "sep line": "sep=;\n" + with_separator(";"),
     "empty rows": "\n" + CLEAN.replace("\n007", "\n\n  \n,,\n007") + "\n\n",
     "empty row under the header": HEADER + "\n" + BODY,
@@ -117,6 +124,64 @@ def test_a_row_may_stop_after_its_last_label():
 def test_what_cannot_be_read_is_named(text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+def test_an_encoding_other_than_unicode_is_named():
+    with pytest.warns(TenfillWarning, match="Windows-1252"):
+        read(CLEAN.encode("cp1252"))
+
+
+def test_commas_in_every_label_do_not_part_a_tab_separated_file():
+    assert read("a,b,c\td,e\tv\nx,y,z\tp,q\t1\nx,y,w\tp,r\t2\n").frame.columns == ["a,b,c", "d,e", "v"]
+
+
+@pytest.mark.parametrize("separator", [" ", "\t", ","])
+def test_row_names_may_have_no_heading(separator):
+    frame = read('"p" "q"\n"one" 1.5 NA\n"two" 2 3\n'.replace(" ", separator)).frame
+    assert frame.rows() == [("one", "1.5", "NA"), ("two", "2", "3")]
+    assert written(frame).startswith(b",p,q\n")
+
+
+def test_a_label_may_start_with_a_hash():
+    assert read(HEADER + "#12,Mon,1\n#ff0000,Tue,2\n").frame["station"].to_list() == ["#12", "#ff0000"]
+
+
+def test_aligned_columns_with_a_preamble_units_and_remarks():
+    text = """Harbour gauge
+Readings are taken at 9 each day, and a dash marks a gap.
+  year  day  level   flow
+                cm    l/s
+  2021    1   12.5    310
+  2021    2      -    322*  Not yet checked
+  2022    1   11.0    298
+  2022    2   11.5    301
+"""
+    table = read(text)
+    assert table.frame.columns[:4] == ["year", "day", "level", "flow"]
+    assert table.frame.row(1) == ("2021", "2", "-", "322*", "Not yet checked")
+    assert table.rows.tolist() == [5, 6, 7, 8]
+
+
+def test_aligned_columns_may_have_gaps_and_labels_with_spaces():
+    text = """town        jan   feb   mar
+New Leaf    1.5         2.5
+Riverside   2.5   3.0   1.0
+Hill        1.0   2.0   4.0
+"""
+    assert read(text).frame.row(0) == ("New Leaf", "1.5", None, "2.5")
+
+
+def test_a_logger_may_put_two_rows_under_its_header():
+    text = "time,air,soil\nTS,degC,degC\n,Avg,Smp\n2024-01-01,1.5,2\n2024-01-02,2.5,3\n"
+    assert read(text).frame["air"].to_list() == ["1.5", "2.5"]
+
+
+def test_a_mistyped_first_value_is_not_taken_for_units():
+    assert read(HEADER + "a,Sun,lots\nb,Mon,1\nc,Tue,2\n").frame.row(0) == ("a", "Sun", "lots")
+
+
+def test_a_remark_may_follow_the_last_field():
+    assert read(CLEAN.replace("12.5", "12.5,new gate")).frame.row(0) == (*ROWS[0], "new gate")
 
 
 def test_options_settle_the_layout():

@@ -1,4 +1,4 @@
-"""Workbooks, Parquet, .tns, .npy, NetCDF and wide tables."""
+"""Workbooks, Parquet, .tns, .npy and NetCDF."""
 
 import io
 import zipfile
@@ -13,10 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tenfill import InputError, LimitError, TenfillWarning
-from tenfill.formats.delimited import read_delimited
 from tenfill.formats.files import Destination, read_table
 from tenfill.formats.frostt import read_frostt
-from tenfill.formats.wide import WideTable
 from tenfill.formats.workbook import read_workbook, write_workbook
 from tenfill.table.source import Dialect
 
@@ -146,35 +144,3 @@ def test_a_netcdf_variable_is_chosen_by_name(tmp_path):
         ("q", 0, 3),
         ("q", 1, 4),
     ]
-
-
-def wide(text, modes=None):
-    return WideTable.of(read_delimited(text.encode(), Dialect(), "t.csv"), "year", modes)
-
-
-def test_a_wide_table_unfolds_in_reading_order():
-    long = wide("site,kind,2020,2021\na,1,5,\nb,2,7,8\n").long("value")
-    assert long.frame.rows()[:3] == [
-        ("a", "1", "2020", "5"),
-        ("a", "1", "2021", None),
-        ("b", "2", "2020", "7"),
-    ]
-    assert long.where(3, "value") == "row 3, column '2021' of t.csv"
-
-
-def test_a_wide_table_may_have_an_empty_corner_and_totals():
-    with pytest.warns(TenfillWarning, match="totals"):
-        long = wide(",2020,2021,Total\na,1,2,3\nb,4,5,9\nTotal,5,7,12\n").long("value")
-    assert long.frame["value"].to_list() == ["1", "2", "4", "5"]
-
-
-def test_headings_that_are_words_need_the_modes():
-    text = "site,week,Mon,Tue\na,1,5,6\n"
-    with pytest.raises(InputError, match="--modes"):
-        wide(text)
-    assert wide(text, ["SITE", "week", "year"]).across == ["Mon", "Tue"]
-
-
-def test_an_odd_heading_among_the_values_is_pointed_out():
-    with pytest.warns(TenfillWarning, match="'height'"):
-        wide("site,height,2020,2021\na,1,5,6\n", ["site"])

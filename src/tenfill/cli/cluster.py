@@ -16,7 +16,7 @@ from tenfill.formats.folders import Partition, partitions_of
 if TYPE_CHECKING:
     from tenfill.cli.partitioned import PartitionedTable
 
-_WHOLE_TABLE_OPTIONS = ("grid", "within", "labels", "wide")
+_WHOLE_TABLE_OPTIONS = ("grid", "within", "labels", "wide", "keep_wide", "leave_empty", "estimates")
 
 
 @contextmanager
@@ -57,7 +57,7 @@ def _check_options(options: Mapping[str, Any]) -> None:
     if given or options.get("repeats", "keep") != "keep":
         name = given[0] if given else "repeats"
         raise click.UsageError(
-            f"--{name} needs the whole table in one process, so it cannot run on a cluster."
+            f"--{name.replace('_', '-')} needs the whole table in one process, so it cannot run on a cluster."
         )
     if not all(map(find_spec, ("cryptography", "distributed", "pandas", "pyarrow"))):
         raise InputError("A cluster needs Dask: run pip install '.[dask]' in tenfill's folder.")

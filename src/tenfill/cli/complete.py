@@ -1,5 +1,6 @@
 """tenfill complete."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -29,8 +30,14 @@ from tenfill.errors import InputError
 @lists_option(
     "--labels", "Add labels that never occur to the grid: day (its gaps), day=FIRST..LAST or site=X,Y."
 )
+@click.option("--leave-empty", is_flag=True, help="Leave empty the places that never have a value.")
 @data_options
-@click.option("--keep-wide", is_flag=True, help="Write a --wide table as it came, without intervals.")
+@click.option(
+    "--keep-wide/--no-keep-wide",
+    default=None,
+    help="Write a wide table as it came, or with a row for each cell.  [default: as it came, without --wide]",
+)
+@click.option("--estimates", metavar="FILE", help="Also write the filled cells alone, with their intervals.")
 @method_option
 @level_option
 @model_options
@@ -41,26 +48,33 @@ def complete(source: str, output: str, method: str, level: float, **options: Any
 
     IN is CSV, TSV, Parquet, xlsx, .npy, NetCDF or .tns, a folder of Parquet files, or - for standard
     input. Rows whose value is empty get an estimate. The added column `filled` marks them, and `lower`
-    and `upper` hold their interval.
+    and `upper` hold their interval. A wide table, with a series in each column, comes back in its layout.
     """
     from tenfill.cli.cluster import on_cluster, read_partitioned
     from tenfill.cli.inputs import fitted, load_table
     from tenfill.estimators.filler import Filler, fill
-    from tenfill.formats.files import Destination, check_writable
-    from tenfill.formats.results import check_output, write_output
+    from tenfill.formats.files import ARRAY_FORMATS, TABLE_FORMATS, Destination, check_writable
+    from tenfill.formats.results import check_output, write_estimates, write_output
+    from tenfill.table.places import EmptyPlaces
     from tenfill.table.wanted import WantedCells
 
     grid = options["grid"] or bool(options["labels"])
-    reshapes = grid or options["within"] or options["cells"] or options["repeats"] != "keep"
-    if options["keep_wide"] and (reshapes or not options["wide"]):
-        raise click.UsageError("--keep-wide needs --wide, and cannot go with options that add or merge rows.")
-    destination = Destination.of(output, source)
+    destination = Destination.of(output, source, escape=not options["no_escape"])
     check_writable(output, [source, options["cells"]])
+    estimates = options["estimates"] and Destination.of(options["estimates"], "", escape=destination.escape)
+    if estimates:
+        if estimates.format not in TABLE_FORMATS or Path(estimates.path).resolve() == Path(output).resolve():
+            raise click.UsageError("--estimates names a file of its own: CSV, TSV, Parquet or xlsx.")
+        check_writable(estimates.path, [source, options["cells"]])
+    places = None
     with on_cluster(source, options, destination) as partitions:
         if partitions is None:
-            table, layout = load_table(source, options)
-            wide = layout if options["keep_wide"] else None
-            wanted: Any = WantedCells.of(table, grid, options["within"])
+            table, wide = load_table(source, options, as_array=destination.format in ARRAY_FORMATS)
+            wide = wide if destination.format in TABLE_FORMATS else None
+            places = EmptyPlaces.of(table, leave=options["leave_empty"])
+            wanted: Any = WantedCells.of(
+                table, grid, options["within"], skipped=places.skipped if places else None
+            )
             check_output(destination, wanted, wide)
         elif not (wanted := read_partitioned(source, partitions, options)):
             raise InputError(
@@ -71,11 +85,16 @@ def complete(source: str, output: str, method: str, level: float, **options: Any
         model = fitted(wanted.table, problem, method, options)
         with progress(output):
             if partitions is None:
-                has_intervals = wide is None and destination.format not in ("npy", "tns")
+                has_intervals = estimates or (wide is None and destination.format not in ("npy", "tns"))
                 filling = fill(model, wanted, recoding, level if has_intervals else None)
                 write_output(destination, filling, wide)
+                if estimates:
+                    write_estimates(estimates, filling)
             else:
                 filler = Filler(model, recoding, level, len(wanted))
-                destination.write(wanted.filled(filler, as_typed=destination.format in ("csv", "tsv")))
+                chunks = wanted.filled(filler, as_typed=destination.format in ("csv", "tsv"))
+                destination.write(chunks, partitions[0].origin)
         say(f"Filled {len(wanted):,} cell(s) from {problem.data.size:,} observations of {wanted.table}.")
+    if places:
+        say(str(places))
     summarise(model)

@@ -8,11 +8,13 @@ from tenfill.cli.console import progress
 from tenfill.errors import InputError
 from tenfill.estimators.methods import make_estimator
 from tenfill.formats.files import STANDARD_STREAM, format_of, read_table
-from tenfill.formats.wide import WideTable
+from tenfill.formats.frostt import FROSTT, index_ranges
+from tenfill.formats.netcdf import Groups
 from tenfill.table.encoded import EncodedTable
 from tenfill.table.problem import Problem
 from tenfill.table.request import Request
 from tenfill.table.source import Dialect, Table
+from tenfill.table.wide import WideTable, encode
 
 _SETTINGS = {"seed": "random_state", "jobs": "n_jobs"} | {
     name: name for name in ("bounds", "time_budget", "rank", "alpha", "nonneg", "checkpoint")
@@ -26,7 +28,7 @@ def estimator_settings(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def dialect_of(options: Mapping[str, Any]) -> Dialect:
     """What the options say about how a file is written."""
-    return Dialect(**{field.name: options.get(field.name) for field in fields(Dialect)})
+    return Dialect(**{field.name: options.get(field.name, field.default) for field in fields(Dialect)})
 
 
 def request_of(source: str, options: Mapping[str, Any]) -> Request:
@@ -42,17 +44,20 @@ def fitted(table: EncodedTable, problem: Problem, method: str, options: Mapping[
         return model.fit_problem(replace(problem, schema=problem.schema.typed()))
 
 
-def load_table(source: str, options: Mapping[str, Any]) -> tuple[EncodedTable, WideTable | None]:
-    """The table in a file, encoded under `data_options`, and the file's layout if it is wide."""
+def load_table(
+    source: str, options: Mapping[str, Any], *, as_array: bool = False
+) -> tuple[EncodedTable, WideTable | None]:
+    """The table in a file, encoded under `data_options`, and its layout if the result is to be wide."""
     table = read_table(source, dialect_of(options), options.get("value"))
     request = request_of(source, options)
-    if options.get("wide") is None:
-        return EncodedTable.of(table, request), None
-    wide = WideTable.of(table, options["wide"], request.modes)
-    value = request.value or "value"
-    return EncodedTable.of(
-        wide.long(value), replace(request, modes=[*wide.down, wide.mode], value=value)
-    ), wide
+    if isinstance(table.origin, Groups):
+        request = replace(request, value=table.frame.columns[-1])
+    elif table.origin == FROSTT:
+        ranges = index_ranges(table) if as_array else {}
+        request = replace(
+            request, modes=request.modes or table.frame.columns[:-1], labels=ranges | request.labels
+        )
+    return encode(table, request)
 
 
 def _ranges(labels: Mapping[str, list[str] | None] | None) -> dict[str, Any]:

@@ -76,12 +76,15 @@ def _tensor(table: "EncodedTable") -> "Floats | coo_array":
     """The whole tensor that a file describes."""
     from scipy.sparse import coo_array
 
+    from tenfill.table.values import check_exact
+
     if len(table.schema.shape) != 3:
         raise InputError(f"These norms need exactly 3 modes; found {len(table.schema.shape)}: {table}.")
     if unknown := int((~table.observed).sum()):
         raise InputError(
             f"{unknown:,} value(s) are missing, and a norm needs all. `tenfill complete` fills them."
         )
+    check_exact(table.source, table.value, table.censored, "A norm needs exact values.")
     tensor = coo_array((table.values, tuple(table.coords.T)), table.schema.shape)
     tensor.sum_duplicates()
     if repeats := len(table.values) - tensor.nnz:

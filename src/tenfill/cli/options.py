@@ -119,6 +119,8 @@ file_options = _together(
     ),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     click.option("--dates", type=click.Choice(["dmy", "mdy", "ymd", "text"]), help="How to read 01/02/2024."),
+    click.option("--blank-labels", is_flag=True, help="Take an empty label as a label of its own."),
+    click.option("--no-escape", is_flag=True, help="Read and write text such as =A1 with no apostrophe."),
 )
 
 seed_option = click.option(
@@ -127,7 +129,9 @@ seed_option = click.option(
 jobs_option = click.option(
     "--jobs", type=int, metavar="N", help="The number of threads.  [default: every core]"
 )
-value_option = click.option("--value", metavar="COLUMN", help="The column of values.  [default: the last]")
+value_option = click.option(
+    "--value", metavar="COLUMN", help="The column of values.  [default: `value`, or the last]"
+)
 
 data_options = _together(
     names_option("--modes", "The columns of labels.  [default: all but the value]", "A,B,C"),
@@ -135,7 +139,9 @@ data_options = _together(
     click.option(
         "--weight", metavar="COLUMN", help="A column that counts the measurements behind each value."
     ),
-    click.option("--wide", metavar="NAME", help="A name for the mode that runs across the columns."),
+    click.option(
+        "--wide", metavar="NAME", help="The table is wide, and this names the mode across its columns."
+    ),
     names_option("--missing", "Codes that stand for a missing value, such as 0,-999.", "CODES"),
     click.option(
         "--repeats",

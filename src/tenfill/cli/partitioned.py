@@ -22,7 +22,7 @@ from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.filler import Filler
 from tenfill.formats.folders import Partition
 from tenfill.runtime.progress import advance
-from tenfill.table.columns import Column, read_column
+from tenfill.table.columns import Column, plain, read_column
 from tenfill.table.encoded import EncodedTable, check_observed, counted, occur_among
 from tenfill.table.filling import Filling
 from tenfill.table.frames import polars_chunks
@@ -30,7 +30,7 @@ from tenfill.table.mode import Mode
 from tenfill.table.problem import MAX_WANTED_SAMPLE, Problem, even_sample
 from tenfill.table.request import Request, cell_columns, choose_columns
 from tenfill.table.schema import Recoding
-from tenfill.table.source import Table
+from tenfill.table.source import Dialect, Table
 from tenfill.table.values import read_values, read_weights
 from tenfill.table.wanted import WantedCells
 
@@ -56,8 +56,13 @@ class _Survey:
     def of(modes: Sequence[str], value: Any, weight: Any, missing: Any, partition: Partition) -> "_Survey":
         table = partition.read()
         _columns(table, modes)  # Names the row of a label that is missing.
-        values = np.full(partition.rows, np.nan) if value is None else read_values(table, value, missing)
-        kept, frame = counted(values, read_weights(table, weight, values)), table.frame[modes]
+        values = (
+            np.full(partition.rows, np.nan) if value is None else read_values(table, value, missing).values
+        )
+        kept, frame = (
+            counted(values, read_weights(table, weight, values)),
+            pl.DataFrame([plain(table.frame[name]) for name in modes]),
+        )
         blank = frame.filter(np.isnan(values))
         draws = pl.Series(np.random.default_rng([partition.start, len(blank)]).random(len(blank)))
         labels, seen = ([column.unique() for column in rows] for rows in (frame, frame.filter(kept)))
@@ -81,8 +86,8 @@ def _columns(table: Table, names: Sequence[str]) -> list[Column]:
     return [read_column(table, name) for name in names]
 
 
-def _distinct(labels: Sequence[pl.Series]) -> list[Column]:
-    return [read_column(Table(series.to_frame()), series.name) for series in labels]
+def _distinct(labels: Sequence[pl.Series], dialect: Dialect) -> list[Column]:
+    return [read_column(Table(series.to_frame(), dialect=dialect), series.name) for series in labels]
 
 
 @dataclass(frozen=True)
@@ -102,7 +107,7 @@ class PartitionedTable:
         survey = fold(_Survey.plus, partial(_Survey.of, modes, value, weight, request.missing), partitions)
         check_observed(head, value, survey.observed)
         empty = replace(head, frame=head.frame.clear())
-        outline = EncodedTable.outline(empty, request, modes, value, _distinct(survey.labels))
+        outline = EncodedTable.outline(empty, request, modes, value, _distinct(survey.labels, head.dialect))
         return PartitionedTable(outline, partitions, survey, _Reader(outline, weight, request.missing))
 
     def __len__(self) -> int:
@@ -111,7 +116,8 @@ class PartitionedTable:
 
     def problem(self) -> tuple[Problem, Recoding]:
         """As `WantedCells.problem`. The observations stay on the workers."""
-        table, seen = self.table, [column.labels for column in _distinct(self.survey.seen)]
+        table = self.table
+        seen = [column.labels for column in _distinct(self.survey.seen, table.source.dialect)]
         recoding = table.schema.restricted(table.schema.recoding(seen, table.source.dialect).codes)
         data = dataset_of(partial(self.reader.observations, recoding), self.partitions, recoding.schema.shape)
         places = even_sample(len(self)) - self.survey.blank
@@ -145,9 +151,9 @@ class _Reader:
 
     def _encoded(self, partition: Partition) -> EncodedTable:
         table = partition.read()
-        values = read_values(table, self.outline.value, self.missing)
-        weights = read_weights(table, self.weight, values)
-        return replace(self.outline, source=table, coords=self.coords(table), values=values, weights=weights)
+        read = read_values(table, self.outline.value, self.missing)
+        rows = replace(self.outline, source=table, coords=self.coords(table), values=read.values)
+        return replace(rows, weights=read_weights(table, self.weight, read.values), censored=read.censored)
 
     def observations(self, recoding: Recoding, partition: Partition) -> Observations:
         rows = self._encoded(partition).observations
@@ -155,11 +161,11 @@ class _Reader:
 
     def filled(self, as_typed: bool, filler: Filler, partition: Partition) -> Output:
         table = self._encoded(partition)
-        return next(_chunks(table, filler, as_typed)), table.coords[~table.observed]
+        return next(_chunks(table, filler, as_typed)), table.coords[table.unknown]
 
 
 def _chunks(table: EncodedTable, filler: Filler, as_typed: bool) -> Iterator[pl.DataFrame]:
-    wanted = WantedCells(table, np.flatnonzero(~table.observed), table.listed, None)
+    wanted = WantedCells(table, np.flatnonzero(table.unknown), table.listed, None)
     return polars_chunks(Filling.of(wanted, filler), as_typed=as_typed)
 
 
@@ -171,7 +177,7 @@ def predicted(
     modes = cell_columns(head, model.schema_.names)
     value = model.value_name_ if model.value_name_ in head.frame.columns else None
     survey = fold(_Survey.plus, partial(_Survey.of, modes, value, None, None), partitions)
-    columns = _distinct(survey.labels)
+    columns = _distinct(survey.labels, head.dialect)
     recoding = model.schema_.recoding([column.labels for column in columns], head.dialect)
     filler = Filler(model, recoding, level, survey.observed + survey.blank)
     work = partial(_predicted, [Mode(column.name, column.labels) for column in columns], survey.observed > 0)

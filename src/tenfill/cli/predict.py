@@ -30,7 +30,7 @@ def predict(model_file: str, cells: str, output: str, level: float, **options: A
     from tenfill.formats.files import TABLE_FORMATS, Destination, check_writable, read_table
     from tenfill.storage.models import load
 
-    destination = Destination.of(output, "")
+    destination = Destination.of(output, "", escape=not options["no_escape"])
     if destination.format not in TABLE_FORMATS:
         raise InputError("Predictions are a table. Write CSV, TSV, Parquet or xlsx.")
     check_writable(output, [model_file, cells])

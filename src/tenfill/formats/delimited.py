@@ -1,68 +1,65 @@
-"""CSV and TSV."""
+"""Text tables: CSV, TSV, and columns aligned by spaces."""
 
-import csv
 import io
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 from typing import IO
 
 import numpy as np
 import polars as pl
+from charset_normalizer import from_bytes
 
+from tenfill.arrays import Ints
 from tenfill.errors import InputError, TenfillWarning
-from tenfill.formats.header import HEAD_ROWS, find_header, trim
+from tenfill.formats.escaping import escaped, may_be_untidy, tidied
+from tenfill.formats.fields import (
+    OPEN_QUOTE,
+    by_position,
+    find_separator,
+    records,
+    row_ends,
+    split_evenly,
+    split_unevenly,
+)
+from tenfill.formats.header import HEAD_ROWS, column_names, find_header, headings, trim
+from tenfill.table.numbers import is_missing_word, looks_plain
 from tenfill.table.source import Dialect, Table
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-SEPARATORS = [",", ";", "\t", "|"]
 ROWS_PER_WRITE = 2**18
 
-# A spreadsheet runs text that starts like a formula, unless an apostrophe comes first. Text that
-# already has apostrophes there gets one more, so that taking one off always undoes it.
-_FORMULA = r"^'*\s*[-+=@]"
-_NUMBER = r"^[-+][\d.,]*(?:[eE][-+]?\d+)?%?$"
-_ESCAPED = r"^'('*\s*[-+=@])"
-
-_TEXT = pl.col(pl.String)
-_SPACES = [chr(code).encode() for code in range(0x3001) if chr(code).isspace() or code == 0]
-_SPACE_STARTS, _SPACE_ENDS = (bytes({space[place] for space in _SPACES}) for place in (0, -1))
+_HEAD_BYTES = 2**16
+_COMMENTS = re.compile(rb"(?:[ \t]*(?:(?:[#%!]|//).*)?\n)*+")
 
 
 def to_utf8(data: bytes, encoding: str | None, name: str) -> bytes:
     """The text of a file as UTF-8, with line feeds."""
-    if encoding is not None:
-        try:
-            data = data.decode(encoding).encode()
-        except (LookupError, UnicodeError) as error:
-            raise InputError(f"{name} cannot be read as {encoding}: {error}.") from None
-    elif not data.isascii():
-        data = _decode(data, name)
-    if encoding is None and data[:64].count(b"\0") > len(data[:64]) // 4:
-        raise _unknown_encoding(name)
-    data = data.removeprefix("\ufeff".encode())
+    try:
+        text = _decoded(data, name) if encoding is None else data.decode(encoding)
+        data = text.removeprefix("\ufeff").encode()
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"{name} cannot be read as {encoding}: {error}.") from None
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
-def _decode(data: bytes, name: str) -> bytes:
-    from charset_normalizer import from_bytes
-
+def _decoded(data: bytes, name: str) -> str:
     # Labels are not prose, so no reading is ruled out, or preferred, for how it looks.
     matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=np.inf)
-    if not matches:
-        raise _unknown_encoding(name)
-    match = min(matches, key=lambda match: ENCODINGS.index(match.encoding))
-    if match.encoding == "cp1252" and match.chaos > 0.2:
+    match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
+    if match is None:
+        raise _not_text(name)
+    if match.encoding == "cp1252":
         message = (
             f"{name} was read as Windows-1252. If its labels look wrong, name its encoding with --encoding."
         )
         warnings.warn(message, TenfillWarning, stacklevel=2)
-    return data if match.encoding == "utf_8" else str(match).encode()
+    return str(match)
 
 
-def _unknown_encoding(name: str) -> InputError:
+def _not_text(name: str) -> InputError:
     return InputError(
         f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Name its encoding with --encoding."
     )
@@ -71,155 +68,126 @@ def _unknown_encoding(name: str) -> InputError:
 def read_delimited(data: bytes, dialect: Dialect, name: str) -> Table:
     """A table whose columns are all text."""
     data = to_utf8(data, dialect.encoding, name)
-    separator = dialect.separator or _find_separator(data)
-    lines = io.BytesIO(data)
-    head, ends = [], [0]
-    for record in islice(_records(lines, separator, name), HEAD_ROWS + (dialect.header_row or 0)):
-        head.append(record)
-        ends.append(lines.tell())
-    skipped, names = find_header(head, dialect, name)
-    lines.seek(ends[skipped])
-    frame = _split_regular(data, ends[skipped], separator, len(names))
+    if data[:64].count(b"\0") > len(data[:64]) // 4:
+        raise _not_text(name)
+    top = _COMMENTS.match(data).end()  # type: ignore[union-attr]
+    separator = dialect.separator or find_separator(
+        data[top : _head_ends(data, top, ",", 0)[-1]] or data[:_HEAD_BYTES]
+    )
+    # Comments may run on for pages, and hold anything. The header may be among the last of them.
+    unread = data.count(b"\n", 0, top) - 4 if dialect.header_row is None else dialect.header_row - 1
+    unread = min(max(unread, 0), data.count(b"\n", 0, top))
+    start = len(b"".join(islice(io.BytesIO(data), unread)))
+    header_row = dialect.header_row and dialect.header_row - unread
+    ends = _head_ends(data, start, separator, header_row or 0)
+    head = records(data[start : ends[-1]], separator)
+    skipped, names = find_header(head, replace(dialect, header_row=header_row, separator=separator), name)
+    start, first_row = ends[skipped], unread + skipped + 1
+    if data.find(b"#", start) >= 0:
+        data = data[:start] + _without_comments(data[start:], separator, name)
+    frame = split_evenly(data, start, separator, len(names))
     if frame is None:
-        frame = _tidy(_split_irregular(_records(lines, separator, name), len(names), skipped + 1, name))
-    elif _may_be_untidy(data, ends[skipped], separator):
-        frame = _tidy(frame)
-    frame.columns = pl.Series(names).str.replace(_ESCAPED, "${1}").to_list()
-    rows = np.arange(skipped + 1, skipped + 1 + len(frame), dtype=np.uint32)
+        frame = _uneven_rows(data[start:], separator, len(names), first_row, name, dialect)
+    elif may_be_untidy(data, start, separator):
+        frame = tidied(frame, unescape=not dialect.no_escape)
+    names = tidied(pl.DataFrame({"names": names}), unescape=not dialect.no_escape).to_series().to_list()
+    frame.columns = column_names(names + [""] * (frame.width - len(names)), name)
+    rows = np.arange(first_row, first_row + len(frame), dtype=np.uint32)
     return trim(Table(frame, name, replace(dialect, separator=separator), rows))
 
 
-def _find_separator(data: bytes) -> str:
-    from clevercsv import Detector
-
-    sample = b"\n".join(data[: 2**14].split(b"\n")[:60]).decode(errors="ignore").replace("\0", "")
-    found = Detector().detect(sample, delimiters=SEPARATORS)
-    return (found and found.delimiter) or ","
-
-
-def _records(lines: Iterable[bytes], separator: str, name: str) -> Iterator[list[str]]:
-    reader = csv.reader(map(bytes.decode, lines), delimiter=separator, skipinitialspace=True)
-    try:
-        yield from reader
-    except csv.Error as error:
-        raise InputError(f"{name} is not a table ({error}). Is a quotation mark left open?") from None
+def _head_ends(data: bytes, start: int, separator: str, extra: int) -> list[int]:
+    """`start`, and the end of each of the first rows from there. Of long rows, a few are enough."""
+    ends = [start]
+    for end in islice(row_ends(data, separator, start), HEAD_ROWS + extra):
+        ends.append(end)
+        if end - start > _HEAD_BYTES and len(ends) > 6 + extra:
+            break
+    return ends
 
 
-def _split_regular(data: bytes, start: int, separator: str, width: int) -> pl.DataFrame | None:
-    """The fields from byte `start` on, if every row has `width` of them, or none, and is properly quoted."""
-    has_quotes = data.find(b'"', start) >= 0
-    if has_quotes and f'{separator} "'.encode() in data:
-        return None
-    try:
-        frame = pl.read_csv(
-            data,
-            has_header=False,
-            skip_lines=data.count(b"\n", 0, start),
-            separator=separator,
-            schema=dict.fromkeys(map(str, range(width)), pl.String),
-        )
-    except pl.exceptions.PolarsError:
-        return None
-    if not frame[:, -1].has_nulls():
-        return frame
-    # polars pads a short row, which would pass for a missing value. Counting separators tells.
-    found = np.count_nonzero(np.frombuffer(data, np.uint8, offset=start) == ord(separator))
-    if has_quotes:
-        found -= sum(frame.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0))
-    blank_lines = len(re.findall(b"\n(?=\n)", data[max(start - 1, 0) :])) if frame[:, 0].has_nulls() else 0
-    return frame if found == (len(frame) - blank_lines) * (width - 1) else None
+def _without_comments(body: bytes, separator: str, name: str) -> bytes:
+    """With an empty line for each comment. A row such as #12,Mon,3 is data."""
+    mark = re.escape(separator.encode())
+    body, count = re.subn(rb"(?m)^ *#+(?: .*|[^\n%s]*)$" % mark, b"", body)
+    if count:
+        message = f"{count:,} comment line(s) among the rows of {name} were left out."
+        warnings.warn(message, TenfillWarning, stacklevel=2)
+    return body
 
 
-def _split_irregular(records: Iterator[list[str]], width: int, first_row: int, name: str) -> pl.DataFrame:
-    """Rows as people type them: some short, some with separators to spare, some with a stray quote."""
-    schema = dict.fromkeys(map(str, range(width)), pl.String)
-    parts, short = [pl.DataFrame(schema=schema)], {}
-    numbered = enumerate(records)
-    while batch := list(islice(numbered, 2**12)):
-        for index, record in batch:
-            if len(record) > width and any(map(str.strip, record[width:])):
-                raise InputError(
-                    f"Row {first_row + index} of {name} has {len(record)} fields, not {width}. "
-                    "Put quotes around text that holds the separator, or give --separator or --header-row."
-                )
-            if 0 < len(record) < width and record[-1].count("\n"):
-                raise InputError(f"Row {first_row + index} of {name} leaves a quotation mark open.")
-            if 1 < len(record) < width and record[-1].strip():
-                short[index] = len(record)
-            if len(record) != width:
-                record[:] = record[:width] + [""] * (width - len(record))
-        columns = zip(*(record for _, record in batch), strict=True)
-        parts.append(pl.DataFrame(dict(zip(schema, columns, strict=True)), schema))
-    frame = pl.concat(parts, rechunk=True)
-    _check_short_rows(frame, short, first_row, name)
-    return frame
-
-
-def _check_short_rows(frame: pl.DataFrame, short: dict[int, int], first_row: int, name: str) -> None:
-    """A row may stop early, after a label that belongs in its column. If not, its fields have slipped."""
-    if not short:
-        return
-    whole = frame.filter(~pl.int_range(pl.len()).is_in(list(short)))
-    known = {length: set(whole[:, length - 1].unique()) for length in set(short.values())}
-    for index, length in short.items():
-        if frame[index, length - 1] not in known[length]:
+def _uneven_rows(
+    body: bytes, separator: str, width: int, first_row: int, name: str, dialect: Dialect
+) -> pl.DataFrame:
+    """Rows that are short, or have separators or remarks to spare. The remarks make one more column."""
+    frame, widths = split_unevenly(body, separator, width, name)
+    may_be_aligned = separator == " " and (len(body) < 2**20 or (widths[widths > 1] != width).any())
+    if may_be_aligned and (aligned := by_position(body, width)):
+        frame, widths = split_unevenly(aligned, "\t", width, name)
+    if b'"' in body:
+        is_open = frame.select(pl.any_horizontal(pl.all().str.starts_with(OPEN_QUOTE))).to_series()
+        if is_open.any():
             raise InputError(
-                f"Row {first_row + index} of {name} has {length} fields, but its header has {frame.width}. "
-                "Add a separator for each empty cell."
+                f"Row {first_row + is_open.arg_true()[0]} of {name} leaves a quotation mark open."
             )
-    warnings.warn(
-        f"{len(short):,} row(s) of {name} stop early, such as row {first_row + min(short)}. "
-        "Their last cells were taken as empty.",
-        TenfillWarning,
-        stacklevel=2,
-    )
+    frame = tidied(frame, unescape=not dialect.no_escape)
+    own = frame[:, :width]
+    _check_short_rows(own, widths, first_row, name)
+    if frame.width == width:
+        return own
+    spare = pl.concat_str(frame.columns[width:], separator=separator, ignore_nulls=True)
+    remarks = frame.select(spare.replace("", None)).to_series()
+    last = own[:, -1].fill_null("")
+    is_words = remarks.str.contains(r"^[^\d]*\pL") & ~is_missing_word(remarks)
+    has_slipped = remarks.is_not_null() & ~(is_words & (is_missing_word(last) | last.str.contains(r"^\W*\d")))
+    for row in has_slipped.arg_true():
+        if (
+            any(map(looks_plain, filter(None, frame.row(row)[width - 1 :])))
+            or frame[row:, 0].count() > HEAD_ROWS
+            or separator != " "
+        ):
+            raise InputError(
+                f"Row {first_row + row} of {name} has {widths[row]} fields, not {width}. "
+                "Put quotes around text that holds the separator, or give --separator or --header-row."
+            )
+    return own.with_columns(remarks)
 
 
-def _may_be_untidy(data: bytes, start: int, separator: str) -> bool:
-    """Whether there is any space or quotation mark, which many a program's export is without."""
-    marks = {*_SPACE_STARTS, *b"'\""} - {ord("\n"), ord(separator)}
-    return any(data.find(mark, start) >= 0 for mark in marks)
+def _check_short_rows(frame: pl.DataFrame, widths: Ints, first_row: int, name: str) -> None:
+    """A row may stop early, after a label that belongs in its column. If not, its fields have slipped."""
+    whole, short = frame.filter(widths >= frame.width), []
+    for width in np.unique(widths[(widths > 1) & (widths < frame.width)]).tolist():
+        last = frame[:, width - 1]
+        rows = (pl.Series(widths == width) & last.is_not_null()).arg_true()
+        short += rows.to_list()
+        for row in rows.filter(~last.gather(rows).is_in(whole[:, width - 1].implode())):
+            if any(map(looks_plain, filter(None, frame.row(row)))):
+                raise InputError(
+                    f"Row {first_row + row} of {name} has {width} fields, but its header has {frame.width}. "
+                    "Add a separator for each empty cell."
+                )
+    if short:
+        warnings.warn(
+            f"{len(short):,} row(s) of {name} stop early, such as row {first_row + min(short)}. "
+            "Their last cells were taken as empty.",
+            TenfillWarning,
+            stacklevel=2,
+        )
 
 
-def _tidy(frame: pl.DataFrame) -> pl.DataFrame:
-    """Cells without outer spaces or escapes, and null where they are empty."""
-    suspects = _has_byte(0, _SPACE_STARTS + b"'") | _has_byte(-1, _SPACE_ENDS) | (_TEXT.str.len_bytes() == 0)
-    for suspect in frame.select(suspects):
-        rows = suspect.arg_true()
-        text = frame[suspect.name].gather(rows)
-        bare = text.str.strip_chars("\0").str.strip_chars().str.replace(_ESCAPED, "${1}")
-        if not bare.equals(text) or (bare == "").any():
-            frame = frame.with_columns(frame[suspect.name].scatter(rows, bare.set(bare == "", None)))
-    return frame
-
-
-def _has_byte(place: int, among: bytes) -> pl.Expr:
-    """A test of the first or last byte. It is five times as quick as a pattern, and clears most columns."""
-    return _TEXT.cast(pl.Binary).bin.get(place, null_on_oob=True).is_in(list(among))
-
-
-def write_delimited(chunks: Iterable[pl.DataFrame], file: IO[bytes], separator: str, *, header: bool) -> None:
-    """Write frames with the same columns as one table, in UTF-8."""
+def write_delimited(
+    chunks: Iterable[pl.DataFrame], file: IO[bytes], separator: str, *, header: bool, escape: bool = True
+) -> int:
+    """Write frames with the same columns as one table, in UTF-8. Returns the number of cells escaped."""
+    total = 0
     for index, chunk in enumerate(chunks):
-        if header and index == 0:
-            names = _escape(pl.DataFrame({"names": chunk.columns})).to_series()
-            file.write(pl.DataFrame(schema=list(names)).write_csv(separator=separator).encode())
-        # Short writes answer Ctrl-C, and Python's own file reports a full disk or a closed pipe plainly.
-        for part in _escape(chunk).iter_slices(ROWS_PER_WRITE):
-            buffer = io.BytesIO()
-            part.write_csv(buffer, include_header=False, separator=separator)
-            file.write(buffer.getbuffer())
-
-
-def _escape(frame: pl.DataFrame) -> pl.DataFrame:
-    frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-    suspects = frame.select(_has_byte(0, _SPACE_STARTS + b"'-+=@"))
-    for suspect in suspects:
-        rows = suspect.arg_true()
-        text = frame[suspect.name].gather(rows)
-        risky = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
-        if risky.any():
-            frame = frame.with_columns(
-                frame[suspect.name].scatter(rows.filter(risky), "'" + text.filter(risky))
-            )
-    return frame
+        names = [pl.DataFrame({"names": headings(chunk.columns)})] * (header and index == 0)
+        for frame in [*names, chunk]:
+            shown, count = escaped(frame) if escape else (frame, 0)
+            shown, total = shown if frame is chunk else shown.transpose(), total + count
+            # Short writes answer Ctrl-C, and Python's own file reports a full disk or a closed pipe plainly.
+            for part in shown.iter_slices(ROWS_PER_WRITE):
+                buffer = io.BytesIO()
+                part.write_csv(buffer, include_header=False, separator=separator)
+                file.write(buffer.getbuffer())
+    return total

@@ -5,31 +5,35 @@ import gzip
 import io
 import os
 import sys
-import tempfile
+import warnings
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import polars as pl
 
-from tenfill.errors import InputError
-from tenfill.formats.arrays import import_xarray, read_netcdf, read_npy
+from tenfill.errors import InputError, TenfillWarning
+from tenfill.formats.arrays import read_npy
 from tenfill.formats.delimited import read_delimited, write_delimited
-from tenfill.formats.folders import PARQUET_SUFFIXES, read_folder, reading_parquet
+from tenfill.formats.folders import PARQUET_SUFFIXES, read_folder
 from tenfill.formats.frostt import read_frostt
+from tenfill.formats.netcdf import import_xarray, read_netcdf
+from tenfill.formats.parquet import MAGIC, read_parquet, write_parquet
 from tenfill.formats.workbook import read_workbook, write_workbook
 from tenfill.limits import MAX_SHEET_COLUMNS, MAX_SHEET_ROWS, check_expansion, check_limit
 from tenfill.runtime.text import printable
 from tenfill.storage.atomic import replacing
+from tenfill.table.columns import plain
+from tenfill.table.labels import as_text
 from tenfill.table.source import Dialect, Table
 
 STANDARD_STREAM = "-"
 FORMATS = {
     **{f".{name}": name for name in ("csv", "tsv", "parquet", "xlsx", "npy", "tns")},
-    **{".txt": "csv", ".tab": "tsv", ".pq": "parquet", ".nc": "netcdf", ".nc4": "netcdf"},
+    **{".txt": "csv", ".tab": "tsv", ".pq": "parquet", ".parq": "parquet", ".nc": "netcdf", ".nc4": "netcdf"},
 }
 READ_ONLY_FORMATS = dict.fromkeys([".xls", ".xlsb", ".xlsm", ".ods"], "xlsx")
 TEXT_FORMATS = {"csv": ",", "tsv": "\t", "tns": " "}
@@ -51,12 +55,11 @@ def read_table(path: str, dialect: Dialect, variable: str | None = None, *, has_
     if kind == "npy":
         return replace(read_npy(Path(path)), dialect=dialect)
     if kind == "netcdf":
-        return replace(read_netcdf(Path(path), variable), dialect=dialect)
+        return read_netcdf(Path(path), variable, dialect)
     data = _unpacked(sys.stdin.buffer.read() if path == STANDARD_STREAM else Path(path).read_bytes(), name)
-    if kind == "parquet" or (kind is None and data.startswith(b"PAR1")):
-        with reading_parquet(name):
-            return Table(pl.read_parquet(io.BytesIO(data)), name, dialect)
-    if kind == "xlsx" or data.startswith(b"PK\x03\x04"):
+    if kind == "parquet" or (kind is None and data.startswith(MAGIC)):
+        return read_parquet(data, dialect, name)
+    if kind == "xlsx" or data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return read_workbook(data, dialect, name)
     if kind == "tns":
         return read_frostt(data, dialect, name, has_values=has_values)
@@ -78,13 +81,14 @@ def _unpacked(data: bytes, name: str) -> bytes:
 
 @dataclass(frozen=True)
 class Destination:
-    """A file to write, or standard output for "-"."""
+    """A file to write, or standard output for "-". With `escape`, no text starts as a formula does."""
 
     path: str
     format: str
+    escape: bool = True
 
     @staticmethod
-    def of(path: str, source: str) -> "Destination":
+    def of(path: str, source: str, *, escape: bool = True) -> "Destination":
         """The format comes from the name. A name without one gets CSV, or TSV or .tns if `source` is that."""
         suffix = Path(path.lower().removesuffix(".gz")).suffix
         like_source = format_of(source) or "csv"
@@ -95,7 +99,7 @@ class Destination:
             )
         if kind == "netcdf":
             import_xarray()
-        return Destination(path, kind)
+        return Destination(path, kind, escape)
 
     def check(self, frame: pl.DataFrame, rows: int) -> None:
         """Refuse `rows` rows with the columns of `frame`, if the format cannot hold them."""
@@ -103,22 +107,30 @@ class Destination:
             check_limit(rows, MAX_SHEET_ROWS, "The sheet would have {} rows", "Write CSV or Parquet.")
             check_limit(frame.width, MAX_SHEET_COLUMNS, "The sheet would have {} columns")
         if self.format in ("csv", "tsv", "xlsx"):
-            for name, kind in frame.schema.items():
+            for name, kind in _plain(frame.clear()).schema.items():
                 if kind.is_nested() or kind == pl.Binary:
                     raise InputError(f"Column {name!r} holds {kind}, which only Parquet can store.")
 
-    def write(self, chunks: Iterable[pl.DataFrame]) -> None:
-        """Write frames with the same columns as one table. A file appears only once it is whole."""
+    def write(self, chunks: Iterable[pl.DataFrame], origin: Any = None) -> None:
+        """Write frames with the same columns as one table. A file appears only once it is whole.
+
+        `origin` is that of the table that they came from.
+        """
         with self._open() as file:
             if self.format == "parquet":
-                _write_parquet(chunks, file, Path(self.path).parent)
+                write_parquet(chunks, file, Path(self.path).parent, origin)
             elif self.format == "xlsx":
-                write_workbook(map(_durations_as_text, chunks), file)
+                write_workbook(map(_plain, chunks), file)
             else:
-                separator = TEXT_FORMATS[self.format]
-                if file.isatty():
-                    chunks = map(_for_terminal, chunks)
-                write_delimited(map(_durations_as_text, chunks), file, separator, header=self.format != "tns")
+                shown = map(_for_terminal if file.isatty() else _for_text, chunks)
+                separator, header = TEXT_FORMATS[self.format], self.format != "tns"
+                if count := write_delimited(shown, file, separator, header=header, escape=self.escape):
+                    warnings.warn(
+                        f"{count:,} cell(s) start as a formula does, and were escaped for spreadsheets with "
+                        "an apostrophe. --no-escape writes them as they are.",
+                        TenfillWarning,
+                        stacklevel=2,
+                    )
 
     @contextmanager
     def _open(self) -> Iterator[IO[bytes]]:
@@ -154,27 +166,21 @@ def check_writable(path: str, sources: Iterable[str | None]) -> None:
     raise OSError(code, os.strerror(code), path)
 
 
-def _durations_as_text(frame: pl.DataFrame) -> pl.DataFrame:
+def _plain(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(plain(column) for column in frame if isinstance(column.dtype, pl.BaseExtension))
+
+
+def _for_text(frame: pl.DataFrame) -> pl.DataFrame:
+    frame = _plain(frame)
+    kinds = (pl.Duration, pl.Categorical, pl.Enum)
     return frame.with_columns(
-        column.dt.to_string("polars") for column in frame if isinstance(column.dtype, pl.Duration)
+        as_text(column) if column.dtype == pl.Duration else column.cast(pl.String)
+        for column in frame
+        if isinstance(column.dtype, kinds)
     )
 
 
 def _for_terminal(frame: pl.DataFrame) -> pl.DataFrame:
-    text = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
-    return frame.with_columns(text.map_elements(printable, pl.String)).rename(printable)
-
-
-def _write_parquet(chunks: Iterable[pl.DataFrame], file: IO[bytes], folder: Path) -> None:
-    """polars cannot append to Parquet, so the chunks wait beside the output and are then streamed."""
-    with tempfile.TemporaryDirectory(prefix=".tenfill-", dir=folder) as scratch:
-        parts: list[Path] = []
-        for chunk in chunks:
-            parts.append(Path(scratch, str(len(parts))))
-            buffer = io.BytesIO()
-            chunk.write_parquet(buffer, compression="lz4", statistics=False)
-            parts[-1].write_bytes(buffer.getbuffer())
-        try:
-            pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(file)
-        except pl.exceptions.PolarsError as error:
-            raise OSError(str(error)) from None
+    return (
+        _for_text(frame).with_columns(pl.col(pl.String).map_elements(printable, pl.String)).rename(printable)
+    )

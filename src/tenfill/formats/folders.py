@@ -1,15 +1,16 @@
 """A folder of Parquet files, as Spark, Dask and warehouses write one: a single table, read in partitions."""
 
 import re
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote
 
 import polars as pl
 
-from tenfill.errors import InputError
+from tenfill.errors import InputError, TenfillWarning
+from tenfill.formats.parquet import MAGIC, Metadata, indexed_table, reading_parquet
 from tenfill.table.source import Dialect, Table, listed
 
 PARTITION_ROWS = 1_000_000
@@ -29,15 +30,16 @@ class Partition:
     dialect: Dialect
     start: int
     rows: int
+    origin: Metadata
+    index: tuple[str, ...]
 
     def read(self) -> Table:
         """The rows, in the types that all the files share."""
         with reading_parquet(self.path):
             rows = _scan(self.path, self.keys).slice(self.start, self.rows)
             frame = rows.select(pl.col(name).cast(kind) for name, kind in self.schema.items()).collect()
-        return Table(
-            frame, f"{self.path}{f' from row {self.start:,} on' if self.start else ''}", self.dialect
-        )
+        name = f"{self.path}{f' from row {self.start:,} on' if self.start else ''}"
+        return Table(frame, name, self.dialect, origin=self.origin, index=self.index)
 
 
 def partitions_of(path: str, dialect: Dialect) -> list[Partition]:
@@ -62,8 +64,18 @@ def partitions_of(path: str, dialect: Dialect) -> list[Partition]:
         schema = pl.concat(
             [head for head, rows in zip(heads, counts, strict=True) if rows], how="diagonal_relaxed"
         ).schema
+        head = indexed_table(schema.to_frame(), pl.read_parquet_metadata(next(iter(files))), path, dialect)
     return [
-        Partition(file, keys, schema, dialect, start, min(PARTITION_ROWS, rows - start))
+        Partition(
+            file,
+            keys,
+            head.frame.schema,
+            dialect,
+            start,
+            min(PARTITION_ROWS, rows - start),
+            head.origin,
+            head.index,
+        )
         for (file, keys), rows in zip(files.items(), counts, strict=True)
         for start in range(0, rows, PARTITION_ROWS)
     ]
@@ -71,21 +83,35 @@ def partitions_of(path: str, dialect: Dialect) -> list[Partition]:
 
 def read_folder(path: str, dialect: Dialect) -> Table:
     """A folder's whole table, in this process."""
-    return Table(
-        pl.concat(partition.read().frame for partition in partitions_of(path, dialect)), path, dialect
-    )
+    tables = [partition.read() for partition in partitions_of(path, dialect)]
+    return replace(tables[0], frame=pl.concat(table.frame for table in tables), name=path)
 
 
 def _files(root: Path) -> list[Path]:
-    """Without what writers keep for themselves, under names that start with a dot or an underscore."""
-    found = [
-        file
-        for file in root.rglob("*")
-        if file.suffix.lower() in PARQUET_SUFFIXES
-        and file.is_file()
-        and not any(name[0] in "._" for name in file.relative_to(root).parts)
-    ]
+    """The Parquet files, whatever their names end with, in the order of those names."""
+    found, others = [], []
+    for file in _walk(root, set()):
+        with file.open("rb") as stream:
+            is_part = file.suffix.lower() in PARQUET_SUFFIXES or stream.read(len(MAGIC)) == MAGIC
+        found += [file] * is_part
+        others += [str(file.relative_to(root))] * (not is_part)
+    if found and others:
+        message = (
+            f"{len(others):,} file(s) in {root} are not Parquet, and were left out: {listed(others, 3)}."
+        )
+        warnings.warn(message, TenfillWarning, stacklevel=2)
     return sorted(found, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
+
+
+def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
+    """Each file once, through links too. Writers keep names that start with . or _ for themselves."""
+    if (target := path.resolve()) not in seen:
+        seen.add(target)
+        if path.is_dir():
+            for entry in sorted(path.iterdir()):
+                yield from () if entry.name[0] in "._" and "=" not in entry.name else _walk(entry, seen)
+        elif path.is_file() or not path.exists():
+            yield path
 
 
 def _keys(relative: Path) -> dict[str, str | None]:
@@ -95,16 +121,8 @@ def _keys(relative: Path) -> dict[str, str | None]:
 
 def _scan(file: Path, keys: dict[str, str | None]) -> pl.LazyFrame:
     """The keys come first, so that the file's last column is still the last."""
-    rows = pl.scan_parquet(file, glob=False, hive_partitioning=False).drop(_ROW_NUMBERS, strict=False)
+    rows = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+    rows = rows.drop(pl.selectors.by_name(_ROW_NUMBERS, require_all=False) & pl.selectors.integer())
     own = rows.collect_schema().names()
     added = {key: pl.lit(text, pl.String) for key, text in keys.items() if key not in own}
     return rows.with_columns(**added).select(*added, *own)
-
-
-@contextmanager
-def reading_parquet(path: Path | str) -> Iterator[None]:
-    """Blame the file for whatever goes wrong in reading it."""
-    try:
-        yield
-    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise InputError(f"{path} cannot be read as Parquet: {str(error).splitlines()[0]}") from None

@@ -1,15 +1,34 @@
 """FROSTT's .tns, as SPLATT reads it: a line for each entry, with its indices from 1 and then its value."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 import polars as pl
 
+from tenfill.arrays import Ints
 from tenfill.errors import InputError
 from tenfill.formats.delimited import to_utf8
-from tenfill.limits import MAX_COLUMNS, check_limit
+from tenfill.limits import MAX_CELLS_IN_MEMORY, MAX_COLUMNS, check_limit
 from tenfill.table.source import Dialect, Table, quoted
+
+FROSTT = "FROSTT"  # The origin of such a table.
+
+
+def first_index(axes: Iterable[pl.Series]) -> int:
+    """Indices count from 1, unless some mode has a 0."""
+    return int(all((axis != 0).all() for axis in axes))
+
+
+def index_ranges(table: Table) -> dict[str, Ints]:
+    """Each mode's whole range of indices, which an array must have even where no entry does."""
+    axes = table.frame[:, :-1].get_columns()
+    first, lasts = first_index(axes), table.frame[:, :-1].max().row(0)
+    cells = prod(last + 1 - first for last in lasts)
+    check_limit(cells, MAX_CELLS_IN_MEMORY, "The array would have {} cells", "Write CSV, Parquet or .tns.")
+    return {axis.name: np.arange(first, last + 1) for axis, last in zip(axes, lasts, strict=True)}
 
 
 def read_frostt(data: bytes, dialect: Dialect, name: str, *, has_values: bool = True) -> Table:
@@ -45,4 +64,4 @@ def read_frostt(data: bytes, dialect: Dialect, name: str, *, has_values: bool = 
             )
     if has_values:
         columns[-1] = columns[-1].alias("value")
-    return Table(pl.DataFrame(columns), name, replace(dialect, separator=" "), rows)
+    return Table(pl.DataFrame(columns), name, replace(dialect, separator=" "), rows, origin=FROSTT)

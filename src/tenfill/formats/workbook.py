@@ -5,6 +5,7 @@ import io
 import tempfile
 import warnings
 import zipfile
+import zlib
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import IO, Any
@@ -13,7 +14,8 @@ import numpy as np
 import polars as pl
 
 from tenfill.errors import InputError, LimitError, TenfillWarning
-from tenfill.formats.header import HEAD_ROWS, find_header, trim
+from tenfill.formats.formulas import uncomputed
+from tenfill.formats.header import HEAD_ROWS, find_header, headings, trim
 from tenfill.limits import MAX_SHEET_CELLS, check_expansion, check_limit
 from tenfill.table.source import Dialect, Table, find_name, listed
 
@@ -27,8 +29,9 @@ def read_workbook(data: bytes, dialect: Dialect, name: str) -> Table:
     from python_calamine import CalamineError
 
     try:
-        sheet = _choose_sheet(data, dialect.sheet, name)
-    except (CalamineError, zipfile.BadZipFile) as error:
+        sheet, merged = _choose_sheet(data, dialect.sheet, name)
+        formulas = uncomputed(data, sheet.name)
+    except (CalamineError, zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
         kind = LimitError if "limit" in str(error) else InputError
         raise kind(f"{name} cannot be read as a workbook: {error}.") from None
     check_limit(
@@ -36,9 +39,9 @@ def read_workbook(data: bytes, dialect: Dialect, name: str) -> Table:
     )
     cells = sheet.to_python(skip_empty_area=False)
     head = [list(map(_text, row)) for row in cells[: HEAD_ROWS + (dialect.header_row or 0)]]
-    skipped, names = find_header(head, dialect, name)
+    skipped, names = find_header(head, replace(dialect, separator=None), name)
     # A label merged over several rows belongs to each of them.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
+    for (top, left), (bottom, _) in merged:
         if top >= skipped and left < len(names):
             for row in cells[top + 1 : bottom + 1]:
                 row[left] = cells[top][left]
@@ -48,17 +51,19 @@ def read_workbook(data: bytes, dialect: Dialect, name: str) -> Table:
     ]
     table = trim(Table(pl.DataFrame(text), name, dialect, np.arange(skipped + 1, len(cells) + 1)))
     assert table.rows is not None
+    if unknown := formulas.keys() & {0, *range(skipped + 1, int(table.rows.max(initial=0)) + 1)}:
+        raise InputError(
+            f"{name} has formulas with no stored result, such as {formulas[min(unknown)]} in sheet "
+            f"{sheet.name!r}, which would pass for empty cells. Open it in a spreadsheet and save it again."
+        )
     kept = (table.rows - skipped - 1).tolist()
-    typed = [
-        _typed(column, {type(columns[column.name][row]) for row in kept if columns[column.name][row] != ""})
-        for column in table.frame
-    ]
+    typed = [_typed(column, [columns[column.name][row] for row in kept]) for column in table.frame]
     return replace(table, frame=pl.DataFrame(typed))
 
 
-def _choose_sheet(data: bytes, wanted: str | None, name: str) -> Any:
-    """The sheet asked for, or else the first visible one that could hold modes and a value."""
-    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+def _choose_sheet(data: bytes, wanted: str | None, name: str) -> tuple[Any, list[Any]]:
+    """The sheet asked for, or else the first visible one that could hold a table; and its merged cells."""
+    from python_calamine import CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum, SheetVisibleEnum
 
     if data.startswith(b"PK"):
         entries = zipfile.ZipFile(io.BytesIO(data)).infolist()
@@ -73,21 +78,27 @@ def _choose_sheet(data: bytes, wanted: str | None, name: str) -> Any:
         titles = [find_name(wanted, book.sheet_names, f"sheet of {name}")]
     if not titles:
         raise InputError(f"{name} has no visible sheet. Name one with --sheet.")
-    sheets = [book.get_sheet_by_name(title, load_merged_cells=True) for title in titles]
+    sheets = [book.get_sheet_by_name(title, load_merged_cells=False) for title in titles]
     chosen = max(sheets, key=lambda sheet: min(sheet.width, 3) * (sheet.height > 1))
-    if others := [
-        sheet.name for sheet in sheets if sheet is not chosen and min(sheet.width, sheet.height) > 1
-    ]:
-        message = f"Sheet {chosen.name!r} of {name} was read, and not {listed(others)}. Choose with --sheet."
-        warnings.warn(message, TenfillWarning, stacklevel=2)
-    return chosen
+    empty = [sheet.name for sheet in sheets if not sheet.height]
+    if others := [title for title in book.sheet_names if title not in (chosen.name, *empty)]:
+        message = f"Sheet {chosen.name!r} of {name} was read. {listed(others)} will not be in the result."
+        warnings.warn(message + " Choose with --sheet." * (wanted is None), TenfillWarning, stacklevel=2)
+    try:
+        return chosen, book.get_sheet_by_name(chosen.name, load_merged_cells=True).merged_cell_ranges
+    except MergedCellsNotSupported:
+        return chosen, []
 
 
 def _text(cell: object) -> str:
+    if isinstance(cell, datetime.timedelta):
+        hours, rest = divmod(abs(cell), datetime.timedelta(hours=1))
+        return f"{'-' * (cell.days < 0)}{hours}{str(rest)[1:]}"
     return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip()
 
 
-def _typed(text: pl.Series, kinds: set[type]) -> pl.Series:
+def _typed(text: pl.Series, cells: list[Any]) -> pl.Series:
+    kinds = {type(cell) for cell in cells if cell != ""}
     if not kinds:
         return text
     if kinds <= {int, float}:
@@ -95,6 +106,8 @@ def _typed(text: pl.Series, kinds: set[type]) -> pl.Series:
         return whole if whole.null_count() == text.null_count() else text.cast(pl.Float64)
     if kinds == {bool}:
         return text == "True"
+    if kinds == {datetime.timedelta}:
+        return pl.Series(text.name, [None if cell == "" else cell for cell in cells])
     if kinds == {datetime.date}:
         return text.str.to_date("%Y-%m-%d")
     if kinds <= {datetime.date, datetime.datetime}:
@@ -120,11 +133,17 @@ def write_workbook(chunks: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
         book = Workbook(packed, {"constant_memory": True, "tmpdir": scratch, "nan_inf_to_errors": True})
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
-        for index, name in enumerate(frame.columns):
-            sheet.set_column(index, index, 20 if frame[name].dtype == pl.Datetime else 14)
-            _write_text(sheet, 0, index, name)
+        for index, (heading, kind) in enumerate(zip(headings(frame.columns), frame.dtypes, strict=True)):
+            sheet.set_column(index, index, 20 if kind == pl.Datetime else 14)
+            if heading is not None:
+                _write_text(sheet, 0, index, heading)
         frame = pl.DataFrame([_for_sheet(column) for column in frame])
-        layouts = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
+        layouts = {
+            pl.Date: "yyyy-mm-dd",
+            pl.Datetime: "yyyy-mm-dd hh:mm:ss",
+            pl.Time: "hh:mm:ss",
+            pl.Duration: "[h]:mm:ss",
+        }
         styles = [book.add_format({"num_format": layouts.get(kind.base_type(), 0)}) for kind in frame.dtypes]
         for row, cells in enumerate(frame.iter_rows(), 1):
             for index, cell in enumerate(cells):
@@ -146,8 +165,11 @@ def _for_sheet(column: pl.Series) -> pl.Series:
     if column.dtype.is_float():
         return column.fill_nan(None)
     if column.dtype == pl.Date or (isinstance(column.dtype, pl.Datetime) and not column.dtype.time_zone):
-        return column.cast(pl.String) if (column.dt.year() <= 1900).any() else column
-    if column.dtype in (pl.Boolean, pl.Time):
+        is_lossy = (column.dt.year() <= 1900).any() or (
+            column.dtype != pl.Date and (column.dt.nanosecond() % 10**6 > 0).any()
+        )
+        return column.cast(pl.String) if is_lossy else column
+    if column.dtype in (pl.Boolean, pl.Time, pl.Duration):
         return column
     text = column.cast(pl.String)
     is_number = text.str.contains(_PLAIN_NUMBER) & (text.str.len_bytes() <= _DIGITS_SHOWN)

@@ -1,6 +1,7 @@
 """Columns of labels and of numbers, out of whatever holds them."""
 
 import datetime
+import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,6 +29,9 @@ class Column:
     codes: Ints
     order: Array | None = None
 
+
+BLANK = "(blank)"  # What an empty label is called, where it counts as one.
+_PERIOD_UNITS = {"Y": "Y", "A": "Y", "M": "M", "D": "D", "h": "h", "H": "h", "min": "m", "T": "m", "s": "s"}
 
 Rows = tuple[list[Column], Floats, Floats | None]  # Label columns, values and weights.
 
@@ -59,13 +63,17 @@ def read_columns(table: Any) -> list[Column]:
 
 def read_column(table: Table, name: object) -> Column:
     """The distinct labels of a column, and each row's place among them."""
-    column = table.frame[name]
+    column = plain(table.frame[name])
     if isinstance(column, pl.Series) and (column.dtype.is_nested() or column.dtype == pl.Binary):
         raise InputError(f"Column {name!r} holds {column.dtype}, and labels must be text, numbers or dates.")
     if isinstance(column, pl.Series):
         absent = (column.fill_nan(None) if column.dtype.is_float() else column).is_null()
     else:
         absent = pl.Series(column.isna().to_numpy())
+    if table.dialect.blank_labels:
+        given = column.cast(pl.String) if isinstance(column, pl.Series) else pl.Series(list(map(str, column)))
+        if (absent := absent | (given.str.strip_chars() == "").fill_null(True)).any():
+            return Column(str(name), *_factorize_text(given.set(absent, BLANK)))
     if not absent.any():
         read = _frame_column(str(name), nw.from_native(column, series_only=True))
         if read.labels.dtype != object:
@@ -74,7 +82,46 @@ def read_column(table: Table, name: object) -> Column:
         if not blank.any():
             return read
         absent = blank.gather(read.codes)
-    raise InputError(f"A label is missing in {table.where(absent.arg_true()[0], name)}.")
+    raise InputError(
+        f"A label is missing in {table.where(absent.arg_true()[0], name)}. If a blank is a label of its own, "
+        "give --blank-labels (blank_labels=True in Python); or leave the column out of --modes."
+    )
+
+
+def plain(column: Any) -> Any:
+    """A column without its Arrow extension type, if it has one. pandas' periods and intervals become text."""
+    if not isinstance(column, pl.Series) or not isinstance(column.dtype, pl.BaseExtension):
+        return column
+    kind, stored = column.dtype.ext_name(), column.ext.storage()
+    if kind not in ("pandas.period", "pandas.interval"):
+        return stored
+    about = json.loads(column.dtype.ext_metadata() or "{}")
+    if kind == "pandas.interval":
+        ends = {"left": "[{}, {})", "both": "[{}, {}]", "neither": "({}, {})"}.get(
+            about.get("closed"), "({}, {}]"
+        )
+        return stored.struct.unnest().select(pl.format(ends, "left", "right").alias(column.name)).to_series()
+    step = about.get("freq", "").partition("-")[0]
+    if step == "Q":
+        return (stored // 4 + 1970).cast(pl.String) + "Q" + (stored % 4 + 1).cast(pl.String)
+    if about.get("freq") == "W-SUN":  # pandas' week 1 starts on the Monday before 1970.
+        step, stored = "D", 7 * stored - 10
+    if step not in _PERIOD_UNITS:
+        return stored
+    moments = stored.fill_null(0).to_numpy().astype(f"M8[{_PERIOD_UNITS[step]}]")
+    text = np.datetime_as_string(moments, "m" if _PERIOD_UNITS[step] == "h" else None)
+    return pl.Series(column.name, text).set(stored.is_null(), None)
+
+
+def stacked(frame: pl.DataFrame) -> pl.Series:
+    """Columns of one type end to end, so that thousands of them cost one operation."""
+    return pl.concat(frame.get_columns(), rechunk=True)
+
+
+def unstacked(cells: pl.Series, names: Sequence[str]) -> pl.DataFrame:
+    """The frame whose columns, end to end, are `cells`."""
+    height = len(cells) // len(names)
+    return pl.DataFrame([cells.slice(index * height, height).alias(name) for index, name in enumerate(names)])
 
 
 def as_labels(values: Any) -> Array:
@@ -122,7 +169,12 @@ def label_series(name: str, labels: Array) -> pl.Series:
         spelled = (x if isinstance(x, bytes) else str(x).encode(errors="backslashreplace") for x in labels)
         return pl.Series(name, [item.decode(errors="backslashreplace") for item in spelled], pl.String)
     if labels.dtype.kind in "Mm" and labels.dtype != "datetime64[D]":
-        labels = labels.astype(f"{labels.dtype.kind}8[us]")
+        coarse = labels.astype(f"{labels.dtype.kind}8[us]")
+        labels = (
+            coarse
+            if np.array_equal(coarse, labels, equal_nan=True)
+            else labels.astype(f"{labels.dtype.kind}8[ns]")
+        )
     return pl.Series(name, labels)
 
 
@@ -197,6 +249,8 @@ def _number(item: Any, row: int, what: str) -> float:
 
 
 def _in_utc(moment: Any) -> Any:
+    if getattr(moment, "nanosecond", 0):
+        return moment.to_datetime64()
     if getattr(moment, "tzinfo", None) is None:
         return moment
     return moment.astimezone(datetime.UTC).replace(tzinfo=None)

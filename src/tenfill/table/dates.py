@@ -1,5 +1,7 @@
 """Dates as people type them. An order that is in doubt is refused, with the option that settles it."""
 
+from typing import Literal
+
 import polars as pl
 
 from tenfill.errors import InputError
@@ -29,6 +31,7 @@ _FORMS_BY_ORDER = {
     "mdy": [(_LONG_YEAR, "%m-%d-%Y"), (_SHORT_YEAR, "%m-%d-%y")],
     "ymd": [(r"\d\d[-/.]\d\d?[-/.]\d\d?", "%y-%m-%d")],
 }
+NANOSECONDS = r":\d\d\.\d{6}0*[1-9]"
 _DATED = rf"^(?:\d{{4}}[-/]\d\d?[-/]\d\d?|{_LONG_YEAR})\b"
 
 Dates = tuple[pl.Series, str | None]
@@ -78,8 +81,11 @@ def read_dates(text: pl.Series, order: str | None, *, expected: bool = False) ->
         )
     if order is None:
         dates = dates.set(differs.fill_null(False), None)
-    midnight = days.replace_strict(distinct, dates, return_dtype=pl.Date).cast(pl.Datetime("us"))
-    return midnight + _time_of_day(lowered) if lowered.str.contains(":").any() else midnight, order
+    midnight = days.replace_strict(distinct, dates, return_dtype=pl.Date)
+    if not lowered.str.contains(":").any():
+        return midnight.cast(pl.Datetime("us")), order
+    unit: Literal["ns", "us"] = "ns" if lowered.str.contains(NANOSECONDS).any() else "us"
+    return midnight.cast(pl.Datetime(unit)) + _time_of_day(lowered).dt.cast_time_unit(unit), order
 
 
 def stray_among_dates(text: pl.Series) -> str | None:
@@ -97,6 +103,12 @@ def _days(lowered: pl.Series) -> pl.Series:
     days = lowered.str.replace(_CLOCK, "")
     spelled = days.unique()
     plain = spelled.str.replace(_MONTH, "${1}").str.replace(r"(\d)(?:st|nd|rd|th)\b", "${1}")
+    if plain.str.contains(
+        r"^\d{4}[- ]?[mq]\d"
+    ).any():  # 2024M01 and 2024-Q1, as statistics offices have them.
+        plain = plain.str.replace(r"^(\d{4})[- ]?m(\d\d)$", "${1}-${2}")
+        for quarter in range(4):
+            plain = plain.str.replace(rf"^(\d{{4}})[- ]?q{quarter + 1}$", f"${{1}}-{3 * quarter + 1:02}")
     return days.replace(spelled, plain)
 
 
@@ -129,6 +141,6 @@ def _time_of_day(text: pl.Series) -> pl.Series:
     half = pl.col("half")
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
     zone = (60 * zone_hours + zone_minutes) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    microseconds = (1e6 * (60 * (60 * hour + minute - zone) + second)).round().cast(pl.Int64)
+    nanoseconds = (1e9 * (60 * (60 * hour + minute - zone) + second)).round().cast(pl.Int64)
     parts = text.str.extract_groups(_CLOCK).struct.unnest()
-    return parts.select(microseconds.cast(pl.Duration("us"))).to_series()
+    return parts.select(nanoseconds.cast(pl.Duration("ns"))).to_series()

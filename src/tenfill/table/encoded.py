@@ -14,11 +14,12 @@ from tenfill.arrays import Array, Bools, Floats, Ints
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError, TenfillWarning
 from tenfill.table.columns import Column, listed_labels, read_column
+from tenfill.table.mode import Mode
 from tenfill.table.ranges import declared_labels
 from tenfill.table.request import Request, cell_columns, choose_columns, mode_position, structure_of
 from tenfill.table.schema import Schema
-from tenfill.table.source import Table, by_mode, listed
-from tenfill.table.values import read_values, read_weights
+from tenfill.table.source import Table, by_mode, listed, quoted
+from tenfill.table.values import check_exact, read_values, read_weights
 
 REPEATS = ("keep", "sum", "mean")
 
@@ -30,6 +31,9 @@ class EncodedTable:
     The schema has every label of the rows, of the `listed` cells, (m, n_modes), and of the user's own
     lists. `in_grid` holds, for each mode, the codes of all but those that only listed cells have. `modes` and
     `value` name columns, and `structure` is the request's `ordered` and `symmetric` for an estimator.
+
+    `censored`, (n,), is -1 where the truth is at most `values[t]`, +1 where it is at least that, and 0 where
+    it is exact; None if all are. `flags` holds the marks that followed the values, if any did.
     """
 
     source: Table
@@ -42,6 +46,8 @@ class EncodedTable:
     listed: Ints
     in_grid: list[Ints]
     structure: dict[str, Any]
+    censored: Ints | None = None
+    flags: pl.Series | None = None
 
     def __str__(self) -> str:
         sizes = (f"{mode.name} ({len(mode.labels):,})" for mode in self.schema.modes)
@@ -55,13 +61,14 @@ class EncodedTable:
         if not len(table.frame):
             raise InputError(f"There are no observations: {table.name} has no rows.")
         modes, value, weight = choose_columns(table, request)
-        values = read_values(table, value, request.missing)
+        readings = read_values(table, value, request.missing)
+        values = readings.values
         weights = read_weights(table, weight, values)
         check_observed(table, value, int(counted(values, weights).sum()))
         columns = [read_column(table, name) for name in modes]
         outline = EncodedTable.outline(table, request, modes, value, columns)
         coords = outline.schema.encode(columns, table.dialect).coords
-        encoded = replace(outline, coords=coords, values=values, weights=weights)
+        encoded = replace(outline, coords=coords, weights=weights, **vars(readings))
         return encoded if request.repeats == "keep" else _merge_repeats(encoded, request.repeats)
 
     @staticmethod
@@ -69,14 +76,16 @@ class EncodedTable:
         table: Table, request: Request, modes: list[Any], value: Any, columns: Sequence[Column]
     ) -> "EncodedTable":
         """All but the rows, from the labels of `columns`. Swapped modes pool their labels and settings."""
-        dialect, structure, position = (
-            table.dialect,
-            structure_of(request, modes),
-            partial(mode_position, modes),
-        )
+        dialect, position = table.dialect, partial(mode_position, modes)
+        if request.ordered is not False and (evident := [name for name in table.ordered if name in modes]):
+            asked_for = by_mode(request.ordered, lambda mode: modes[position(mode)])
+            request = replace(request, ordered=dict.fromkeys(evident) | asked_for)
+        structure = structure_of(request, modes)
         declared, orders = by_mode(request.labels, position), by_mode(request.ordered, position)
         series = [mode for mode, spec in declared.items() if spec is None or isinstance(spec, str)]
         own = Schema.of(columns, structure.get("ordered"), structure.get("symmetric"), dialect, series)
+        for own_mode in own.modes:
+            _warn_of_case(own_mode)
         lists = [(mode, declared_labels(own.modes[mode], spec, dialect)) for mode, spec in declared.items()]
         lists += [(mode, listed_labels(order)) for mode, order in orders.items() if order is not None]
         schema = grid = own.including(lists, dialect)
@@ -97,8 +106,14 @@ class EncodedTable:
         return ~np.isnan(self.values)
 
     @property
+    def unknown(self) -> Bools:
+        """Whether each row is to get an estimate: it has no value, or only a limit."""
+        return ~self.observed if self.censored is None else ~self.observed | (self.censored != 0)
+
+    @property
     def observations(self) -> Observations:
         """The rows that a fit counts."""
+        check_exact(self.source, self.value, self.censored, "The model cannot use such values yet.")
         rows = Observations(self.coords, self.values, self.schema.shape, self.weights)
         return rows.take(counted(self.values, self.weights))
 
@@ -145,10 +160,25 @@ def occur_among(cells: Ints, others: Ints) -> Bools:
     return numbers[: len(cells)].is_in(numbers[len(cells) :].implode()).to_numpy()
 
 
+def _warn_of_case(mode: Mode) -> None:
+    if mode.labels.dtype != object or mode.typed.dtype != pl.String:
+        return
+    lowered = mode.typed.str.to_lowercase()
+    if extra := len(lowered) - lowered.n_unique():
+        one, other = mode.typed.filter(lowered == lowered.filter(lowered.is_duplicated())[0])[:2]
+        warnings.warn(
+            f"{extra:,} label(s) of {mode.name!r} differ from another only in letter case, such as "
+            f"{quoted(one)} and {quoted(other)}. They count as different labels.",
+            TenfillWarning,
+            stacklevel=2,
+        )
+
+
 def _merge_repeats(table: EncodedTable, how: str) -> EncodedTable:
     """One row for each cell, where it first occurs. The other columns would no longer be true, and go."""
     if table.weights is not None:
         raise InputError(f"Weights belong to single rows, so they cannot go with repeats={how!r}.")
+    check_exact(table.source, table.value, table.censored, f"A limit has no part in a {how}.")
     _, first, cell = np.unique(cell_numbers(table.coords), return_index=True, return_inverse=True)
     observed = table.observed
     totals, counts = (
@@ -168,4 +198,4 @@ def _merge_repeats(table: EncodedTable, how: str) -> EncodedTable:
         frame = frame.iloc[rows].reset_index(drop=True)
         frame[table.value] = merged[order]
     source = replace(table.source, frame=frame, rows=None)
-    return replace(table, source=source, coords=table.coords[rows], values=merged[order])
+    return replace(table, source=source, coords=table.coords[rows], values=merged[order], flags=None)

@@ -43,7 +43,7 @@ class Filling:
 
     def details(self) -> dict[str, Floats | Bools]:
         """The added columns for the table's rows: NaN or false where the value was known."""
-        columns: dict[str, Floats | Bools] = {"filled": ~self.wanted.table.observed}
+        columns: dict[str, Floats | Bools] = {"filled": self.wanted.is_blank}
         for name, detail in self.blank.details.items():
             columns[name] = np.full(len(columns["filled"]), False if detail.dtype == bool else np.nan)
             columns[name][self.wanted.blank] = detail

@@ -3,16 +3,19 @@
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from tenfill.arrays import Array, Floats
+from tenfill.arrays import Array, Bools, Floats
 from tenfill.errors import TenfillWarning
-from tenfill.table.columns import label_series
-from tenfill.table.encoded import EncodedTable
+from tenfill.table.columns import label_series, plain
 from tenfill.table.filling import Filling
+from tenfill.table.numbers import FLAG
+
+EXACT_IN_FLOATS = 2**53
 
 
 def added_names(names: Sequence[str], taken: Sequence[Any]) -> dict[str, str]:
@@ -29,7 +32,7 @@ def added_names(names: Sequence[str], taken: Sequence[Any]) -> dict[str, str]:
     return headings
 
 
-def polars_columns(columns: Mapping[str, Array], headings: Mapping[str, str]) -> list[pl.Series]:
+def polars_columns(columns: Mapping[str, Array | pl.Series], headings: Mapping[str, str]) -> list[pl.Series]:
     """Added columns, with null for NaN."""
     return [pl.Series(headings[name], column, nan_to_null=True) for name, column in columns.items()]
 
@@ -38,12 +41,14 @@ def polars_chunks(filling: Filling, *, as_typed: bool = False) -> Iterator[pl.Da
     """The filled table as frames with one schema. `as_typed` keeps the spelling of values in text."""
     table = filling.wanted.table
     details = filling.details()
-    headings = added_names(list(details), table.source.frame.columns)
-    values = value_series(table, filling.values(), as_typed=as_typed)
-    head = table.source.frame.with_columns(values, *polars_columns(details, headings))
+    flags = {} if table.flags is None else {"flag": table.flags}
+    headings = added_names([*flags, *details], table.source.frame.columns)
+    values = value_series(filling, as_typed=as_typed)
+    head = table.source.frame.with_columns(values, *polars_columns(flags | details, headings))
     if not filling.wanted.n_added:
         yield head
         return
+    head = head.with_columns(plain(head[name]) for name in table.modes)
     labels = [_polars_labels(head[mode.name], mode.labels) for mode in table.schema.modes]
     head = head.cast({shown.name: shown.dtype for shown in labels})
     yield head
@@ -51,21 +56,83 @@ def polars_chunks(filling: Filling, *, as_typed: bool = False) -> Iterator[pl.Da
         added = pl.DataFrame(
             [
                 *(shown.gather(codes) for shown, codes in zip(labels, estimates.coords.T, strict=True)),
-                pl.Series(values.name, estimates.mean).cast(values.dtype),
+                _as_kind(pl.Series(values.name, estimates.mean), values.dtype),
                 *polars_columns(estimates.columns(), headings),
             ]
         )
         yield pl.concat([head.clear(), added], how="diagonal")
 
 
-def value_series(table: EncodedTable, values: Floats, *, as_typed: bool) -> pl.Series:
-    """The column of values: floats, or, `as_typed`, text in which a plain 5 or 1.10 is left as it was."""
-    column = table.source.frame[table.value]
-    numbers = pl.Series(column.name, values)
-    if column.dtype != pl.String or not as_typed:
-        return numbers.cast(pl.Float32) if column.dtype == pl.Float32 else numbers
-    changed = column.cast(pl.Float64, strict=False).ne_missing(numbers).arg_true()
-    return column.clone().scatter(changed, numbers.gather(changed).cast(pl.String))
+def value_series(filling: Filling, *, as_typed: bool) -> pl.Series:
+    """The filled column of a table's values."""
+    table = filling.wanted.table
+    return polars_values(
+        table.source.frame[table.value], filling.values(), filling.wanted.is_blank, as_typed=as_typed
+    )
+
+
+def polars_values(
+    column: pl.Series, values: Floats, holes: Bools, *, as_typed: bool, keeps_flags: bool = False
+) -> pl.Series:
+    """`column` with `values` in its `holes`: as floats, unless they would round a decimal or a large integer.
+
+    `as_typed` gives text, in which a plain 5 or 1.10 is left as it was.
+    """
+    numbers = pl.Series(column.name, values, nan_to_null=True)
+    if column.dtype.is_float():
+        return numbers.cast(column.dtype).zip_with(pl.Series(holes), column)
+    if as_typed and column.dtype != pl.Boolean:
+        text = column.cast(pl.String)
+        changed = (
+            text.cast(pl.Float64, strict=False).ne_missing(numbers) & numbers.is_not_null() | pl.Series(holes)
+        ).arg_true()
+        if keeps_flags:
+            flagged = text.gather(changed).str.contains(FLAG) & ~text.gather(changed).str.contains(",")
+            changed = changed.filter(pl.Series(holes).gather(changed) | ~flagged.fill_null(False))
+        return text.clone().scatter(changed, numbers.gather(changed).cast(pl.String))
+    is_large = (numbers.abs() >= EXACT_IN_FLOATS).any()
+    if column.dtype == pl.String:
+        column = column.cast(pl.Int64, strict=False) if is_large else numbers
+        if column.null_count() > holes.sum():
+            return numbers
+    if not is_large and not (isinstance(column.dtype, pl.Decimal) and column.dtype.scale):
+        return numbers.fill_null(column.cast(pl.Float64, strict=False))
+    estimates = _as_kind(numbers.set(pl.Series(~holes), None), column.dtype, strict=False)
+    if estimates.null_count() > (~holes).sum():  # An estimate lies beyond the range of the type.
+        widest = pl.Decimal(38, getattr(column.dtype, "scale", 0))
+        estimates, column = _as_kind(numbers, widest), column.cast(widest)
+    return estimates.zip_with(pl.Series(holes), column)
+
+
+def _as_kind(numbers: pl.Series, kind: pl.DataType, *, strict: bool = True) -> pl.Series:
+    return (numbers.round() if kind.is_integer() else numbers).cast(kind, strict=strict)
+
+
+def pandas_values(column: Any, values: Floats, holes: Bools) -> Any:
+    """As `polars_values`, for a pandas column."""
+    import pandas as pd
+
+    if column.dtype.kind == "f" and isinstance(column.dtype, np.dtype):
+        return np.where(holes, values, column.to_numpy()).astype(column.dtype)
+    is_large = (np.abs(values) >= EXACT_IN_FLOATS).any()
+    kind = pd.api.types.infer_dtype(column, skipna=True)
+    if kind == "decimal" or (kind == "integer" and is_large):
+        exact = column.to_numpy(object, copy=True)
+        scale = getattr(getattr(column.dtype, "pyarrow_dtype", None), "scale", None)
+        decimals = (
+            Decimal(repr(value) if scale is None else f"{value:.{scale}f}")
+            for value in values[holes].tolist()
+        )
+        exact[holes] = list(decimals if kind == "decimal" else map(round, decimals))
+        with suppress(TypeError, ValueError, OverflowError):
+            return pd.Series(exact, dtype=column.dtype).array
+        return exact
+    values = (
+        np.where(np.isnan(values), pd.to_numeric(column.astype(object), errors="coerce"), values)
+        if np.isnan(values).any()
+        else values
+    )
+    return pd.array(values, column.dtype) if column.dtype.kind == "f" else values
 
 
 def _polars_labels(column: pl.Series, shown: Array) -> pl.Series:
@@ -86,15 +153,11 @@ def pandas_frame(filling: Filling) -> Any:
 
     table = filling.wanted.table
     details = filling.details()
-    headings = added_names(list(details), list(table.source.frame.columns))
+    flags = {} if table.flags is None else {"flag": table.flags.to_numpy()}
+    headings = added_names([*flags, *details], list(table.source.frame.columns))
     head = table.source.frame.copy()
-    dtype = head[table.value].dtype if head[table.value].dtype.kind == "f" else np.float64
-    head[table.value] = (
-        pd.array(filling.values(), dtype)
-        if not isinstance(dtype, np.dtype)
-        else filling.values().astype(dtype)
-    )
-    for name, column in details.items():
+    head[table.value] = pandas_values(head[table.value], filling.values(), filling.wanted.is_blank)
+    for name, column in (flags | details).items():
         head[headings[name]] = column
     if not filling.wanted.n_added:
         return head
@@ -118,7 +181,8 @@ def pandas_frame(filling: Filling) -> Any:
             name: shown.array.take(codes)
             for name, shown, codes in zip(table.modes, labels, estimates.coords.T, strict=True)
         }
-        columns[table.value] = pd.Series(estimates.mean).astype(dtype)
+        like = head[table.value].iloc[np.zeros(len(estimates.mean), int)]
+        columns[table.value] = pandas_values(like, estimates.mean, np.ones(len(like), bool))
         parts.append(pd.DataFrame(columns | {headings[k]: v for k, v in estimates.columns().items()}))
     result = pd.concat(parts, ignore_index=True)
     result.index = _longer_index(head.index, len(result) - len(head))

@@ -13,11 +13,10 @@ import polars as pl
 from tenfill.arrays import Array
 from tenfill.errors import InputError, TenfillWarning
 from tenfill.table.columns import label_series
-from tenfill.table.dates import column_dates, read_dates, stray_among_dates
+from tenfill.table.dates import NANOSECONDS, column_dates, read_dates, stray_among_dates
 from tenfill.table.numbers import parse_numbers
 from tenfill.table.source import Dialect, quoted
 
-_NANOSECONDS = r":\d\d\.\d{6}0*[1-9]"  # Keys would round them away.
 _WHOLE = r"^(?:0|-?[1-9][0-9]*)$"
 
 
@@ -51,7 +50,7 @@ def interpret(text: pl.Series, dialect: Dialect | None, *, ordered: bool) -> tup
     """
     if dialect is None:
         with suppress(InputError):
-            if not text.str.contains(_NANOSECONDS).any():
+            if not text.str.contains(NANOSECONDS).any():
                 return _interpret(text, Dialect(), ordered)
         return text, None
     keys, notation = _interpret(text, dialect, ordered)
@@ -81,6 +80,8 @@ def convert(
 ) -> pl.Series:
     """Labels as the kind that `like` holds, most likely in its `notation`; null where not of that kind."""
     if labels.dtype == like.dtype or (labels.dtype.is_numeric() and like.dtype.is_numeric()):
+        return labels
+    if labels.dtype == pl.Datetime and like.dtype == pl.Datetime:
         return labels
     text, given = as_text(labels, like), dialect or Dialect()
     if like.dtype == pl.String:
@@ -119,7 +120,17 @@ def as_text(labels: pl.Series, known: pl.Series | None = None) -> pl.Series:
     if labels.dtype == pl.String:
         return labels
     if labels.dtype == pl.Duration:
-        return labels.dt.to_string("polars")
+        spans = (
+            labels.dt.total_nanoseconds()
+            if labels.dtype == pl.Duration("ns")
+            else labels.dt.total_microseconds() * 1000
+        )
+        hours, rest = spans.abs() // (3600 * 10**9), (spans.abs() % (3600 * 10**9)).cast(pl.Time)
+        return (
+            (spans < 0).replace_strict({True: "-", False: ""}, default=None)
+            + hours.cast(pl.String)
+            + rest.dt.to_string(":%M:%S%.f")
+        ).alias(labels.name)
     text = labels.cast(pl.String).str.replace(r"(?: 00:00:00)?\.0+$", "")
     if known is None or known.dtype != pl.String or not labels.dtype.is_numeric():
         return text

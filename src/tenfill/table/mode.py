@@ -215,7 +215,9 @@ class Mode:
 
 def _find(keys: pl.Series, known: pl.Series) -> Ints:
     """The place of each key among the `known`, or -1. A key that several labels share names none."""
-    if keys.dtype != known.dtype:
+    if keys.dtype != known.dtype and keys.dtype == pl.Datetime and known.dtype == pl.Datetime:
+        keys, known = (moments.cast(pl.Datetime("ns"), strict=False) for moments in (keys, known))
+    elif keys.dtype != known.dtype:
         both = pl.concat([keys.to_frame("key"), known.to_frame("key")], how="vertical_relaxed").to_series()
         keys, known = both[: len(keys)], both[len(keys) :]
         if both.dtype.is_float():  # Which cannot tell large integers apart.

@@ -1,6 +1,9 @@
 """Numbers as people type them. A notation that is in doubt is refused, with the option that settles it."""
 
 import re
+from collections.abc import Sequence
+from itertools import pairwise
+from numbers import Real
 
 import polars as pl
 
@@ -8,10 +11,35 @@ from tenfill.errors import InputError
 from tenfill.table.source import Dialect, quoted
 
 MISSING_WORDS = [
-    *["", "-", "--", "---", "\u2013", "\u2014", ".", "..", "...", "?", "\\n", "<na>", "(blank)", "(null)"],
+    *[
+        "",
+        "-",
+        "--",
+        "---",
+        "\u2013",
+        "\u2014",
+        ".",
+        "..",
+        "...",
+        "\u2026",
+        ":",
+        "?",
+        "[x]",
+        "\\n",
+        "<na>",
+        "(blank)",
+        "(null)",
+    ],
     *["na", "n/a", "n.a.", "n.a", "nan", "nd", "n/d", "n.d.", "nil", "none", "null", "missing", "unknown"],
     *["#n/a", "#na", "#nv", "#div/0!", "#null!", "#num!", "#value!"],
 ]
+
+# A limit, as in <0.10, and a flag, as in 7.7 b or 74.2*. A likely unit or multiple is no flag.
+LIMIT = r"^([<>\u2264\u2265])=?\s*([-+]?[.,]?\d.*)$"
+FLAG = (
+    r"^(:|[^\pL]*\d)"
+    r"( ?[*#\u2020\u2021]+| ?\(\pL{1,3}\)| ?\[\pL{1,4}\]| [bcdefinprsuz]{1,3}| ?[AEJPQR]|[eprs])$"
+)
 
 _NUMERIC = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 _UNIT = "[%$\u00a3\u20ac\u00a5\u20b9]"
@@ -22,6 +50,21 @@ _WITH_COMMA = r"^[-+]?(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?(?:[eE][-+]?\d+)?
 def looks_numeric(text: str) -> bool:
     """Whether `text` is a number in some notation."""
     return _NUMERIC.fullmatch(text.strip()) is not None
+
+
+def looks_plain(cell: object) -> bool:
+    """Whether a cell holds a number or nothing."""
+    if isinstance(cell, str):
+        return looks_numeric(cell) or cell.strip().lower() in MISSING_WORDS
+    return cell is None or isinstance(cell, Real)
+
+
+def are_years(labels: Sequence[object]) -> bool:
+    """Whether labels are years in order, close together."""
+    if len(labels) < 2 or not all(re.fullmatch(r"1[5-9]\d\d|2[01]\d\d", str(label)) for label in labels):
+        return False
+    steps = [int(str(later)) - int(str(earlier)) for earlier, later in pairwise(labels)]
+    return all(0 < step <= 10 for step in steps) or all(0 < -step <= 10 for step in steps)
 
 
 def is_missing_word(text: pl.Series) -> pl.Series:

@@ -14,7 +14,7 @@ from tenfill.table.labels import plain_keys
 from tenfill.table.source import Dialect, listed, quoted
 
 _QUANTITY = re.compile(r"(\D*?)\s*((?:(?<!\w)[-+])?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(\D*)")
-_CLOCK = re.compile(r"(\d{1,3}):(\d\d)(?::(\d\d(?:\.\d+)?))?")
+_CLOCK = re.compile(r"(\d{1,6}):(\d\d)(?::(\d\d(?:\.\d+)?))?")
 _PREFIXES = {"p": 1e-12, "n": 1e-9, "u": 1e-6, "\u00b5": 1e-6, "\u03bc": 1e-6, "m": 1e-3, "": 1.0}
 _SECONDS = {
     **dict.fromkeys(["s", "sec", "second", "seconds"], 1.0),

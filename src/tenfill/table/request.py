@@ -2,16 +2,22 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from tenfill.errors import InputError, LimitError
+from tenfill.table.columns import plain
 from tenfill.table.numbers import looks_numeric
+from tenfill.table.profile import Profile
 from tenfill.table.schema import MAX_MODES, MIN_MODES
 from tenfill.table.source import UNNAMED, Table, as_list, by_mode, find_name, listed
-from tenfill.table.values import numeric_columns
 
+EITHER = (
+    "If it is long, name its labels with --modes and its values with --value; if each column is a series, "
+    "give --keep-wide, or --wide NAME for a long result (modes=, value=, keep_wide=True and wide= in Python)."
+)
 _INDEX = re.compile(r"unnamed_1|Unnamed: 0|__index_level_0__|")
+_VALUE = re.compile(r"(obs_)?value", re.IGNORECASE)
 _NAMELESS = re.compile(r"(mode_|unnamed_)?\d+")
 
 
@@ -28,6 +34,10 @@ class Request:
     symmetric: Any = None
     labels: Any = None
     cells: Table | None = None
+    grid: bool = False
+    within: Any = None
+    wide: str | None = None
+    keep_wide: bool | None = None
 
 
 def choose_columns(table: Table, request: Request) -> tuple[list[Any], Any, Any]:
@@ -35,13 +45,18 @@ def choose_columns(table: Table, request: Request) -> tuple[list[Any], Any, Any]
     columns = list(table.frame.columns)
     weight = None if request.weight is None else table.column(request.weight)
     modes = None if request.modes is None else [table.column(name) for name in as_list(request.modes)]
-    free = [name for name in columns if name != weight and not _is_row_number(table, name)]
+    free = [name for name in free_columns(table) if name != weight and name not in (modes or [])]
+    if len(columns) > MIN_MODES + 1:
+        free = [name for name in free if not is_row_number(table, name)]
+    if isinstance(request.value, list | tuple):
+        raise InputError(f"value names one column; got {listed(request.value)}.")
     if request.value is not None:
         value = table.column(request.value)
-    else:
-        value = _last_column(table, [name for name in free if name not in (modes or [])])
+    elif (value := named_value(table)) not in free:
+        value = _last_column(table, free)
     if modes is None:
         modes = [name for name in free if name != value]
+        _check_labels(table, modes[:MAX_MODES])
     if len({*modes, value, weight}) < len(modes) + 2:
         raise InputError(
             f"A column can have only one role; got the modes {listed(modes)} and the value {value!r}."
@@ -52,6 +67,32 @@ def choose_columns(table: Table, request: Request) -> tuple[list[Any], Any, Any]
             f"{listed(columns)}. Name them with --modes (modes= in Python), or see --wide and --separator."
         )
     return modes, value, weight
+
+
+def free_columns(table: Table) -> list[Any]:
+    """The columns that may have a role: all but remarks that some rows have under no heading."""
+    first, *others = table.frame.columns
+    return [first] + [
+        name
+        for name in others
+        if table.rows is None
+        or not UNNAMED.fullmatch(name)
+        or not table.frame[name].has_nulls()
+        or Profile.of(table, name).is_numeric
+    ]
+
+
+def named_value(table: Table) -> Any:
+    """The column of numbers that is plainly named as the value, or None."""
+    named = (name for name in table.frame.columns if _VALUE.fullmatch(str(name).strip()))
+    return next((name for name in named if Profile.of(table, name).is_numeric), None)
+
+
+def _check_labels(table: Table, modes: list[Any]) -> None:
+    """Measurements become labels only if they are named as modes."""
+    kinds = {name: Profile.of(table, name) for name in modes if table.shape is None}
+    if measured := [name for name, kind in kinds.items() if kind.is_measured and kind.is_varied]:
+        raise InputError(f"{table.name} has measurements, not labels, in {listed(measured)}. {EITHER}")
 
 
 def _last_column(table: Table, free: list[Any]) -> Any:
@@ -67,8 +108,8 @@ def _last_column(table: Table, free: list[Any]) -> Any:
             "If there is no header, give --header-row 0; if a mode runs across the columns, --wide NAME; "
             "otherwise name the value with --value."
         )
-    if last not in numeric_columns(replace(table, frame=table.frame[[last]])):
-        numeric = [name for name in numeric_columns(table) if name in free]
+    if not Profile.of(table, last).is_numeric:
+        numeric = [name for name in free[:100] if Profile.of(table, name).is_numeric]
         if numeric or len(table.frame.columns) <= MIN_MODES:
             raise InputError(
                 f"The last column of {table.name}, {last!r}, is not numeric. Name the value with --value "
@@ -77,11 +118,11 @@ def _last_column(table: Table, free: list[Any]) -> Any:
     return last
 
 
-def _is_row_number(table: Table, name: Any) -> bool:
-    """Whether a column is the unnamed index that pandas and R write beside a table."""
-    if not _INDEX.fullmatch(str(name)) or len(table.frame.columns) <= MIN_MODES + 1:
+def is_row_number(table: Table, name: Any) -> bool:
+    """Whether a column is the index that pandas and R write beside a table, with a label for each row."""
+    if not _INDEX.fullmatch(str(name)) and table.index != (name,):
         return False
-    return len(table.frame[name].unique()) == len(table.frame)
+    return len(plain(table.frame[name]).unique()) == len(table.frame)
 
 
 def mode_position(modes: Sequence[Any], wanted: Any) -> int:

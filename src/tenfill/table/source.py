@@ -12,6 +12,7 @@ from tenfill.arrays import Ints
 from tenfill.errors import InputError
 
 UNNAMED = re.compile(r"unnamed_\d+")  # What a column without a heading is called.
+TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Dialect:
     """How a file is written. Whatever is None is found from the file itself.
 
     `header_row` counts from 1, and 0 says that there is no header. `dates` is "dmy", "mdy", "ymd" or "text".
+    With `blank_labels` an empty label is a label, and with `no_escape` an apostrophe never guards a formula.
     """
 
     separator: str | None = None
@@ -27,6 +29,8 @@ class Dialect:
     header_row: int | None = None
     decimal: str | None = None
     dates: str | None = None
+    blank_labels: bool = False
+    no_escape: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -40,7 +44,9 @@ class Table:
     """A polars or pandas frame. Columns read from text stay text until their role is known.
 
     `rows` numbers each row as a spreadsheet would. An array's table has a row for each of the cells
-    of `shape`, in C order, and `dataset` is the xarray Dataset that held it.
+    of `shape`, in C order, and `origin` is what else its file held, for the writer of that format.
+    `index` names the first columns if they were a pandas index, and `levels` gives the named levels of
+    pandas' headings, a row for each column. The modes in `ordered` are so without being asked.
     """
 
     frame: Any
@@ -48,7 +54,10 @@ class Table:
     dialect: Dialect = Dialect()
     rows: Ints | None = None
     shape: tuple[int, ...] | None = None
-    dataset: Any = None
+    origin: Any = None
+    index: tuple[Any, ...] = ()
+    levels: Any = None
+    ordered: tuple[Any, ...] = ()
 
     def where(self, row: int, column: object) -> str:
         """Words that lead a user to one entry."""

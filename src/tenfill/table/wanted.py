@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tenfill.arrays import Ints
+from tenfill.arrays import Bools, Ints
 from tenfill.errors import InputError, TenfillWarning
 from tenfill.limits import MAX_GRID_CELLS, check_limit
 from tenfill.table.encoded import EncodedTable, cell_numbers
@@ -93,10 +93,15 @@ class WantedCells:
 
     @staticmethod
     def of(
-        table: EncodedTable, grid: bool = False, within: Any = None, *, allow_none: bool = False
+        table: EncodedTable,
+        grid: bool = False,
+        within: Any = None,
+        *,
+        allow_none: bool = False,
+        skipped: Bools | None = None,
     ) -> "WantedCells":
-        """What there is to fill. `within` implies the grid."""
-        blank = np.flatnonzero(~table.observed)
+        """What there is to fill. `within` implies the grid, and the rows `skipped` stay as they are."""
+        blank = np.flatnonzero(table.unknown if skipped is None else table.unknown & ~skipped)
         listed = _new_cells(table)
         rest = None
         if grid or within is not None:
@@ -108,7 +113,7 @@ class WantedCells:
             rest = Grid.of(table, modes, np.concatenate([table.coords, listed]))
             _warn_of_gaps(table, modes)
         wanted = WantedCells(table, blank, listed, rest)
-        if not len(wanted) and rest is None and not allow_none:
+        if not len(wanted) and rest is None and not allow_none and table.observed.all():
             shape = list(map(len, table.in_grid))
             absent = prod(shape) - pl.Series(cell_numbers(table.coords)).n_unique()
             raise InputError(
@@ -118,6 +123,11 @@ class WantedCells:
                 "(in Python, grid=True, within=, cells=, missing=)."
             )
         return wanted
+
+    @property
+    def is_blank(self) -> Bools:
+        """Whether each of the table's rows gets an estimate."""
+        return np.bincount(self.blank, minlength=len(self.table.values)) > 0
 
     @property
     def n_added(self) -> int:

@@ -1,0 +1,212 @@
+"""NetCDF files and xarray's arrays, as the CF conventions define them."""
+
+import io
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tenfill.arrays import Array
+from tenfill.errors import InputError
+from tenfill.formats.arrays import array_table, check_dense, positions
+from tenfill.table.columns import as_labels, label_series
+from tenfill.table.order import evident_positions
+from tenfill.table.source import Dialect, Table, find_name, listed
+
+# What a cell holds that was never written. Bytes have no such value, since all of theirs may be data.
+_DEFAULT_FILLS = {
+    **dict.fromkeys(["f4", "f8"], 9.969209968386869e36),
+    **{"i2": -32767, "u2": 65535, "i4": -2147483647, "u4": 4294967295},
+    **{"i8": -9223372036854775806, "u8": 18446744073709551614},
+}
+_RANGES = ("valid_range", "valid_min", "valid_max")
+_ODD_CALENDARS = ("360_day", "all_leap", "366_day", "julian")  # They have days that ours lacks.
+_AS_STORED = {"mask_and_scale": False, "decode_times": False, "decode_timedelta": False}
+
+
+@dataclass(frozen=True)
+class Groups:
+    """A file's groups as they are stored, by path, and the `group` that holds the decoded `array`."""
+
+    datasets: Mapping[str, Any]
+    group: str
+    array: Any
+
+
+def labelled_table(array: Any, name: str = "the array") -> Table:
+    """The cells of an xarray DataArray, under its dimensions' names and coordinates."""
+    check_dense(array, name)
+    value = "value" if array.name is None else str(array.name)
+    while value in array.dims:
+        value += "_"
+    odd = [d for d in array.dims if getattr(array.indexes.get(d), "calendar", None) in _ODD_CALENDARS]
+    counted = [d for d in array.dims if " since " in str(array[d].attrs.get("units"))]
+    table = array_table(_masked(array), name, [_axis(array, d, d in odd) for d in array.dims], value)
+    return replace(
+        table, ordered=tuple(map(str, odd + counted)), dialect=Dialect(dates="text" if odd else None)
+    )
+
+
+def _axis(array: Any, dimension: Any, is_listed: bool) -> pl.Series:
+    index = array.indexes.get(dimension)
+    if index is None or not index.is_unique or index.nlevels > 1 or index.hasnans:
+        return positions(str(dimension), array.sizes[dimension])
+    axis = label_series(str(dimension), as_labels(index.to_numpy()))
+    if axis.dtype == pl.String and (is_listed or evident_positions(axis.to_numpy()) is None):
+        return axis.cast(pl.Enum(axis))  # The axis itself gives an order, should one be asked for.
+    return axis
+
+
+def _masked(array: Any) -> Array:
+    """The values, without the default fill value or any outside the valid range. xarray leaves those in."""
+    values = array.to_numpy()
+    if values.dtype.kind not in "iuf":
+        return values
+    low, high = _valid_range(array)
+    is_hole = (values < low) | (values > high)
+    stored = np.dtype(array.encoding.get("dtype", np.float64))
+    if "_FillValue" not in array.encoding and (fill := _DEFAULT_FILLS.get(stored.str[1:])):
+        is_hole |= np.isclose(values, _unpacked(array, fill), 1e-7, _step(array) / 2)
+    return np.ma.masked_array(values, is_hole)
+
+
+def _step(array: Any) -> float:
+    is_packed = np.dtype(array.encoding.get("dtype", np.float64)).kind in "iu"
+    return abs(float(array.encoding.get("scale_factor", 1))) * is_packed
+
+
+def _unpacked(array: Any, stored: Any) -> Any:
+    return stored * np.float64(array.encoding.get("scale_factor", 1)) + array.encoding.get("add_offset", 0)
+
+
+def _valid_range(array: Any) -> tuple[float, float]:
+    """In the units of the values. A range has the type of what is stored, or else is unpacked already."""
+    ends = [array.attrs.get("valid_min", -np.inf), array.attrs.get("valid_max", np.inf)]
+    with suppress(TypeError, ValueError):
+        given = [np.asarray(end) for end in array.attrs.get("valid_range", ends)]
+        if str(array.encoding.get("_Unsigned")).lower() == "true":
+            given = [end.astype(end.dtype.str.replace("i", "u")) for end in given]
+        if _step(array) and all(end.dtype.kind == "f" for end in given):
+            low, high = map(float, given)
+        else:
+            low, high = sorted(float(_unpacked(array, end.astype(float))) for end in given)
+        return low - _step(array) / 4, high + _step(array) / 4
+    return -np.inf, np.inf
+
+
+def filled_array(array: Any, values: Array) -> Any:
+    """`array` with other values, unpacked, and with a valid range in their units that holds them all."""
+    filled = array.copy(data=values).drop_encoding()  # Packed as integers, the estimates would be rounded.
+    filled = filled.assign_coords(array.coords)
+    low, high = _valid_range(array)
+    ends = np.array(
+        [min(low + _step(array) / 4, np.nanmin(values)), max(high - _step(array) / 4, np.nanmax(values))],
+        values.dtype,
+    )
+    filled.attrs = array.attrs | {
+        key: end for key, end in zip(_RANGES, [ends, *ends], strict=True) if key in array.attrs
+    }
+    return filled
+
+
+def choose_variable(variables: Mapping[Any, Any], wanted: Any, name: str) -> Any:
+    """The key of the variable that is to be filled. In a group, its own name will do."""
+    keys = list(variables)
+    if wanted is not None:
+        own = [key for key in keys if str(key).rpartition("/")[2] == wanted]
+        return own[0] if len(own) == 1 else find_name(str(wanted).lstrip("/"), keys, f"variable of {name}")
+    bounds = {axis.attrs.get("bounds") for array in variables.values() for axis in array.coords.values()}
+    found = [key for key, array in variables.items() if array.ndim > 1 and array.name not in bounds]
+    if len(found) != 1:
+        raise InputError(
+            f"{name} has {len(found)} variables of two or more dimensions. Choose one of "
+            f"{listed(found or keys)} with --value (value= in Python)."
+        )
+    return found[0]
+
+
+def read_netcdf(path: Path, variable: str | None, dialect: Dialect) -> Table:
+    """The cells of one variable of a NetCDF file. Only that one is decoded."""
+    xarray = import_xarray()
+    with path.open("rb") as file:
+        is_classic = file.read(3) == b"CDF"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            if is_classic:
+                datasets = {"/": xarray.open_dataset(path.resolve(), engine="scipy", **_AS_STORED)}
+            else:
+                datasets = xarray.open_groups(
+                    path.resolve(), engine="h5netcdf", phony_dims="sort", **_AS_STORED
+                )
+            places = {
+                f"{group}/{key}".lstrip("/"): (group, key) for group in datasets for key in datasets[group]
+            }
+            arrays = {name: datasets[group][key] for name, (group, key) in places.items()}
+            group, key = places[choose_variable(arrays, variable, str(path))]
+            array = _decoded(datasets, group, key)
+            table = labelled_table(array, str(path))
+    except InputError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, OverflowError, RuntimeError) as error:
+        raise InputError(f"{path} cannot be read as NetCDF: {str(error).partition(chr(10))[0]}") from None
+    dialect = replace(dialect, dates=dialect.dates or table.dialect.dates)
+    return replace(table, dialect=dialect, origin=Groups(datasets, group, array))
+
+
+def _decoded(datasets: Mapping[str, Any], group: str, key: Any) -> Any:
+    """A variable with the coordinates of its dimensions, which may lie in the groups above it."""
+    xarray, array = import_xarray(), datasets[group][key].reset_coords(drop=True)
+    for above in (
+        datasets[path]
+        for path in sorted(datasets, reverse=True)
+        if f"{group}/".startswith(f"{path.rstrip('/')}/")
+    ):
+        array = array.assign_coords(
+            {d: above[d] for d in array.dims if d in above.coords and d not in array.coords}
+        )
+    with suppress(ValueError, OverflowError):  # Such as "months since", which no calendar defines.
+        return xarray.decode_cf(array.to_dataset(), decode_timedelta=False)[key]
+    return xarray.decode_cf(array.to_dataset(), decode_timedelta=False, decode_times=False)[key]
+
+
+def write_netcdf(
+    variables: Mapping[str, Array], coordinates: Mapping[str, Array], source: Groups | None, path: Path
+) -> None:
+    """Write arrays over the dimensions in `coordinates`. The first replaces the variable of `source`."""
+    xarray = import_xarray()
+    if source is None:
+        datasets, group = {"/": xarray.Dataset(coords=coordinates)}, "/"
+    else:
+        datasets, group = {path: dataset.copy() for path, dataset in source.datasets.items()}, source.group
+        for stored in (stored for dataset in datasets.values() for stored in dataset.variables.values()):
+            if "_FillValue" not in stored.attrs:
+                stored.encoding["_FillValue"] = None  # Or xarray would add one, and unmask the default.
+    for index, (name, values) in enumerate(variables.items()):
+        attributes: dict[str, Any] = {}
+        if source is not None and values.dtype != bool:
+            values = values.astype(source.array.dtype if source.array.dtype.kind == "f" else np.float64)
+            attributes = {} if index else filled_array(source.array, values).attrs
+        datasets[group][name] = (list(coordinates), values, attributes)
+    # In memory first: HDF5 does not recover from a full disk.
+    buffer = io.BytesIO()
+    try:
+        for index, (name, dataset) in enumerate(datasets.items()):
+            dataset.to_netcdf(buffer, "a" if index else "w", group=name, engine="h5netcdf")
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"The result cannot be written as NetCDF: {error}") from None
+    path.write_bytes(buffer.getbuffer())
+
+
+def import_xarray() -> Any:
+    """xarray, or an error that says how to get it."""
+    try:
+        import_module("h5netcdf")
+        return import_module("xarray")
+    except ImportError:
+        raise InputError("NetCDF needs an extra: run pip install '.[netcdf]' in tenfill's folder.") from None
