@@ -63,8 +63,21 @@ def all_but_the_model(source: Path, output: Path) -> None:
         mean = np.linspace(1, 99, len(coords))
         return Estimates(coords, mean, {"lower": mean - 1, "upper": mean + 1})
 
-    filling = Filling.of(WantedCells.of(load_table(str(source), {})[0]), estimate)
-    write_output(Destination(str(output), "csv"), filling)
+    encoded, wide = load_table(str(source), {})
+    write_output(Destination.of(str(output), ""), Filling.of(WantedCells.of(encoded), estimate), wide)
+
+
+def wide_times(folder: Path, height: int, suffix: str, repeats: int) -> list[object]:
+    """All but the model, for a table of 5,000 series and for its long form."""
+    rng = np.random.default_rng(0)
+    values = np.where(rng.random((height, 5000)) < 0.1, np.nan, rng.normal(50, 10, (height, 5000)).round(2))
+    wide = pl.DataFrame(values, [f"site{index}" for index in range(5000)], orient="row").fill_nan(None)
+    wide.insert_column(0, pl.Series("day", np.datetime64("2020-01-01") + np.arange(height)))
+    source, output, seconds = folder / f"in.{suffix}", folder / f"out.{suffix}", []
+    for frame in (wide.unpivot(index="day"), wide):
+        Destination.of(str(source), "").write([frame])
+        seconds.append(best_of(repeats, lambda: all_but_the_model(source, output)))
+    return [f"{height:,}", suffix, *seconds, seconds[1] / seconds[0]]
 
 
 def csv_times(folder: Path, rows: int, prefix: str, repeats: int) -> list[object]:
@@ -88,15 +101,15 @@ def csv_times(folder: Path, rows: int, prefix: str, repeats: int) -> list[object
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["command", "csv"])
+    parser.add_argument("--only", choices=["command", "csv", "wide"])
     parser.add_argument("--rows", type=int, default=4_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder, rows, repeats = Path(scratch), arguments.rows, arguments.repeats
-        if arguments.only != "csv":
+        if arguments.only in (None, "command"):
             table(["tenfill", "seconds", "compiled"], command_times(folder, repeats))
-        if arguments.only != "command":
+        if arguments.only in (None, "csv"):
             files = [(rows // 10, "site"), (rows, "site"), (rows, "sité")]
             header = [
                 "rows",
@@ -108,6 +121,10 @@ def main() -> None:
                 "ratio",
             ]
             table(header, (csv_times(folder, *file, repeats) for file in files))
+        if arguments.only in (None, "wide"):
+            shapes = [(200, "csv"), (1000, "csv"), (200, "parquet"), (1000, "parquet")]
+            header = ["rows", "format", "long s", "wide s", "ratio"]
+            table(header, (wide_times(folder, *shape, repeats) for shape in shapes))
 
 
 if __name__ == "__main__":

@@ -78,6 +78,7 @@ def test_forms_read_as_the_clean_file(form):
         CLEAN + "Total,,11.5\n",
         CLEAN + "\nSource: the gates\n",
         HEADER + ",,people\n" + BODY,
+        HEADER + ",,-\n" + BODY,
         f"```\n{CLEAN}```\n",
     ],
 )
@@ -142,6 +143,16 @@ def test_row_names_may_have_no_heading(separator):
     assert written(frame).startswith(b",p,q\n")
 
 
+def test_decimal_commas_do_not_part_a_file_with_semicolons():
+    assert read("a;b;v\nx;y;1 960,49\nx;z;2 001,5\nw;z;7,5\n").frame.width == 3
+
+
+def test_comments_that_name_no_columns_are_no_header():
+    text = "# Monthly means of\n# the flow\n2001  1  3.5\n2001  2  4.5\n"
+    assert read(text.replace("means of", "means")).frame.columns == ["2001", "1", "3.5"]
+    assert read(text, header_row=0).frame.shape == (2, 3)
+
+
 def test_a_label_may_start_with_a_hash():
     assert read(HEADER + "#12,Mon,1\n#ff0000,Tue,2\n").frame["station"].to_list() == ["#12", "#ff0000"]
 
@@ -172,7 +183,7 @@ Hill        1.0   2.0   4.0
 
 
 def test_a_logger_may_put_two_rows_under_its_header():
-    text = "time,air,soil\nTS,degC,degC\n,Avg,Smp\n2024-01-01,1.5,2\n2024-01-02,2.5,3\n"
+    text = "TOA5,yard,CR1,7,std\ntime,air,soil\nTS,degC,degC\n,Avg,Smp\n2024-01-01,1.5,2\n2024-01-02,2.5,3\n"
     assert read(text).frame["air"].to_list() == ["1.5", "2.5"]
 
 

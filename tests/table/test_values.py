@@ -75,6 +75,12 @@ def test_a_column_named_value_is_found_wherever_it_stands():
     assert (table.modes, table.value) == (["a", "b", "year"], "Value")
 
 
+def test_the_only_measurements_are_the_value_and_trailing_remarks_have_no_role():
+    columns = {"rain": [None, *np.arange(11) / 7], "a": list("pqr") * 4, "b": list("wxyz") * 3, "Notes": "ok"}
+    table = EncodedTable.of(Table(pl.DataFrame(columns)), Request())
+    assert (table.modes, table.value) == (["a", "b"], "rain")
+
+
 def test_labels_that_differ_in_case_are_pointed_out():
     with pytest.warns(TenfillWarning, match="'Oslo' and 'oslo'"):
         EncodedTable.of(Table(pl.DataFrame({"a": ["oslo", "Oslo"], "b": "x", "v": [1, 2]})), Request())

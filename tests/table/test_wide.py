@@ -44,6 +44,8 @@ def layout(columns, **request):
         ("name,code,unit,2020,2021\na,A,kg,1,2\nb,B,kg,3,\n", "name", "2020 2021"),
         ("site,1 Jan 2024,2 Jan 2024\na,1,2\nb,3,\n", "site", None),
         ("site,w1,w2\na,1,2\nb,3,\n", "site", "w1 w2"),
+        ("2021,2020,site\n1,2,a\n3,,b\n", "site", "2021 2020"),
+        ("site,p,q,notes\na,,2,\nb,3,,\n", "site", "p q"),
         (",p,q\n2001,1,\n2002,,4\n", "unnamed_1", "p q"),
         (",gene,p,q\n1,a,NA,2\n2,b,3,4\n", "gene", "p q"),
         ("year,month,p,q\n1,1,,2\n1,2,3,4\n2,1,5,6\n2,2,7,\n", "year month", "p q"),
@@ -56,6 +58,12 @@ def test_wide_files_need_no_options(text, down, across):
         down.split(),
         across.split() if across else table.frame.columns[1:],
     )
+
+
+@pytest.mark.parametrize("text", ["1.5,2.5,3.5\n,2.0,3.0\n1.2,,4\n", "a,7.5,2.5,3\nb,,2.0,3\nc,8,,4\n"])
+def test_a_first_row_of_data_is_not_taken_for_headings(text):
+    with pytest.raises(InputError, match="--header-row 0"):
+        encode(read(text), Request())
 
 
 LONG = {

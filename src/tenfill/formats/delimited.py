@@ -32,7 +32,7 @@ ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 ROWS_PER_WRITE = 2**18
 
 _HEAD_BYTES = 2**16
-_COMMENTS = re.compile(rb"(?:[ \t]*(?:(?:[#%!]|//).*)?\n)*+")
+_COMMENTS = re.compile(rb"(?:[ \t]*(?:(?:[#%!]|//)(?!\d).*)?\n)*+")
 
 
 def to_utf8(data: bytes, encoding: str | None, name: str) -> bytes:
@@ -75,8 +75,12 @@ def read_delimited(data: bytes, dialect: Dialect, name: str) -> Table:
         data[top : _head_ends(data, top, ",", 0)[-1]] or data[:_HEAD_BYTES]
     )
     # Comments may run on for pages, and hold anything. The header may be among the last of them.
-    unread = data.count(b"\n", 0, top) - 4 if dialect.header_row is None else dialect.header_row - 1
-    unread = min(max(unread, 0), data.count(b"\n", 0, top))
+    unread = data.count(b"\n", 0, top)
+    unread = (
+        max(unread - 4, 0)
+        if dialect.header_row is None
+        else min(unread, dialect.header_row - 1 if dialect.header_row else unread)
+    )
     start = len(b"".join(islice(io.BytesIO(data), unread)))
     header_row = dialect.header_row and dialect.header_row - unread
     ends = _head_ends(data, start, separator, header_row or 0)

@@ -27,7 +27,7 @@ def find_separator(sample: bytes) -> str:
         if not widths:
             return 0
         width, count = widths.most_common(1)[0]
-        with_numbers = sum(any(map(looks_plain, row[-3:])) for row in rows if len(row) > 1)
+        with_numbers = sum(any(map(_is_figure, row[-3:])) for row in rows if len(row) > 1)
         torn = sum(OPEN_QUOTE in "".join(row) for row in rows)
         return (count + with_numbers - 3 * torn) / (2.5 if separator == " " else 1) + (
             len(rows[0]) == width
@@ -35,6 +35,10 @@ def find_separator(sample: bytes) -> str:
 
     present = [separator for separator in [*SEPARATORS, " "] if separator.encode() in sample]
     return present[0] if len(present) == 1 else max(present, key=score, default=",")
+
+
+def _is_figure(cell: str) -> bool:
+    return looks_plain(cell) or re.fullmatch(r"[^\w\t;|]*\d[\d,.' \u00a0\u202f]*[^\w\t;|]*", cell) is not None
 
 
 def records(data: bytes, separator: str) -> list[list[str]]:

@@ -7,7 +7,7 @@ import os
 import sys
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -167,17 +167,19 @@ def check_writable(path: str, sources: Iterable[str | None]) -> None:
 
 
 def _plain(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.with_columns(plain(column) for column in frame if isinstance(column.dtype, pl.BaseExtension))
+    return _converted(frame, (pl.BaseExtension,), plain)
 
 
 def _for_text(frame: pl.DataFrame) -> pl.DataFrame:
-    frame = _plain(frame)
-    kinds = (pl.Duration, pl.Categorical, pl.Enum)
-    return frame.with_columns(
-        as_text(column) if column.dtype == pl.Duration else column.cast(pl.String)
-        for column in frame
-        if isinstance(column.dtype, kinds)
-    )
+    frame = _converted(_plain(frame), (pl.Categorical, pl.Enum), lambda column: column.cast(pl.String))
+    return _converted(frame, (pl.Duration,), as_text)
+
+
+def _converted(
+    frame: pl.DataFrame, kinds: tuple[type, ...], convert: Callable[[pl.Series], pl.Series]
+) -> pl.DataFrame:
+    places = [place for place, kind in enumerate(frame.dtypes) if issubclass(type(kind), kinds)]
+    return frame.with_columns(convert(frame.to_series(place)) for place in places) if places else frame
 
 
 def _for_terminal(frame: pl.DataFrame) -> pl.DataFrame:

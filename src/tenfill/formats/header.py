@@ -22,7 +22,7 @@ _NOTE = re.compile(r"^[#*`(\u00a9]|: |:$|\.$|( [^ ]+){3}")
 _FORMAT = re.compile(
     r"\d*[sdn]", re.IGNORECASE
 )  # A column's width and type, under the header of an RDB file.
-_LIKE_DATA = re.compile(r"[<>]? ?[-+]?\.?\d[\d.,:/ T-]*.?")
+_LIKE_DATA = re.compile(r"[<>]? ?[-+]?\.?\d[\d.,:/ T-]*.?|-?inf")
 _COMMENT_MARK = re.compile(r"^\s*(?:[#%!]|//)+\s*")
 
 
@@ -105,10 +105,21 @@ def _above_aligned(head: Sequence[Sequence[str]]) -> int:
         return 0
     width, usual = shapes.most_common(1)[0][0]
     is_data = [2 * count > usual or not any(row) for row, count in zip(head, counts, strict=True)]
-    first = next((row for row in range(len(head)) if counts[row] and all(is_data[row : row + 3])), 0)
+    first = next(
+        (
+            row
+            for row in range(len(head))
+            if counts[row] and not _COMMENT_MARK.match(head[row][0]) and all(is_data[row : row + 3])
+        ),
+        0,
+    )
     if are_years(head[first][-2:]):
         return first
-    above = [row for row in range(first - 1, max(first - 6, -1), -1) if any(head[row])]
+    above = [
+        row
+        for row in range(first - 1, max(first - 6, -1), -1)
+        if any(head[row]) and not _COMMENT_MARK.match(head[row][0])
+    ]
     for wanted in (width, width - 1, width + 1):
         for row in above:
             is_units = len(set(head[row])) < len(head[row]) or head[row][-1].startswith(("(", "["))
@@ -130,6 +141,7 @@ def _header_row(head: Sequence[Sequence[str]], filled: list[set[int]]) -> int:
     for row in candidates[1:]:
         words = [head[best][column] for column in filled[best]]
         is_remark = head[best][0].startswith("# ") or not filled[best + 1] or len(set(words)) < len(words)
+        is_remark |= max(filled[best]) > max(max(columns, default=0) for columns in filled[row:])
         if is_remark and are_years(head[row][-2:]) and not are_years(head[best][-2:]):
             return row
         if _is_numbered(head[row]) or not (spans[row] > spans[best] or is_remark):
@@ -213,11 +225,13 @@ def _is_units(row: Sequence[str | None], below: list[list[str]]) -> bool:
         row
     ):
         return any(cell[0].isdigit() for cell, _ in words)
+    if row[0] is None and words and all(cell in MISSING_WORDS for cell, _ in words):
+        return True
     over_numbers = [cell for cell, column in words if not looks_plain(cell) and _mostly_numeric(column)]
     if any(cell in column or looks_numeric(cell) or _LIKE_DATA.fullmatch(cell) for cell, column in words):
         return False
     # Beside a name in the first column, a single word may just as well be a mistake in the data.
-    is_named = row[0] is not None and not "".join(below[0][:1])[:1].isdigit()
+    is_named = row[0] is not None and not re.match(r"\d+[-/.]\d+[-/.]\d", "".join(below[0][:1]))
     return sum(re.search(r"[^\W\d]|[%\u00b0]", cell) is not None for cell in over_numbers) > is_named
 
 

@@ -185,6 +185,8 @@ def write_netcdf(
     else:
         datasets, group = {path: dataset.copy() for path, dataset in source.datasets.items()}, source.group
         for stored in (stored for dataset in datasets.values() for stored in dataset.variables.values()):
+            if stored.dtype.kind in "iu" and np.isnan(stored.attrs.get("_FillValue", 0)):
+                del stored.attrs["_FillValue"]  # It marks nothing, and as an integer it would mark the zeros.
             if "_FillValue" not in stored.attrs:
                 stored.encoding["_FillValue"] = None  # Or xarray would add one, and unmask the default.
     for index, (name, values) in enumerate(variables.items()):

@@ -5,8 +5,9 @@ import io
 import json
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
@@ -85,9 +86,18 @@ def read_parquet(data: bytes, dialect: Dialect, name: str) -> Table:
         return indexed_table(pl.read_parquet(data), pl.read_parquet_metadata(io.BytesIO(data)), name, dialect)
 
 
+@cache
+def _keep_pandas_types() -> None:
+    """polars 1 would read a period as a bare count of months or days."""
+    for name in ("pandas.period", "pandas.interval"):
+        with suppress(pl.exceptions.PolarsError):
+            pl.register_extension_type(name, pl.Extension)
+
+
 @contextmanager
 def reading_parquet(path: Path | str) -> Iterator[None]:
     """Blame the file for whatever goes wrong in reading it."""
+    _keep_pandas_types()
     try:
         yield
     except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
@@ -95,17 +105,22 @@ def reading_parquet(path: Path | str) -> Iterator[None]:
 
 
 def write_parquet(chunks: Iterable[pl.DataFrame], file: IO[bytes], folder: Path, origin: Any) -> None:
-    """polars cannot append to Parquet, so the chunks wait beside the output and are then streamed."""
+    """polars cannot append to Parquet, so several chunks wait beside the output and are then streamed."""
     rest = iter(chunks)
-    first = next(rest)
+    first, second = next(rest), next(rest, None)
     entries = origin.for_result(first.schema) if isinstance(origin, Metadata) else None
     if entries and find_spec("pyarrow"):
         # Arrow's readers look for the metadata in the stored schema, where polars does not put it.
         schema = first.clear().to_arrow().schema.with_metadata(entries)
         entries["ARROW:schema"] = base64.b64encode(schema.serialize()).decode()
+    if second is None:
+        buffer = io.BytesIO()
+        first.write_parquet(buffer, metadata=entries)
+        file.write(buffer.getbuffer())
+        return
     with tempfile.TemporaryDirectory(prefix=".tenfill-", dir=folder) as scratch:
         parts: list[Path] = []
-        for chunk in chain([first], rest):
+        for chunk in chain([first, second], rest):
             parts.append(Path(scratch, str(len(parts))))
             buffer = io.BytesIO()
             alike = chunk if chunk.schema == first.schema else chunk.cast(first.schema)

@@ -92,9 +92,9 @@ def polars_values(
         return text.clone().scatter(changed, numbers.gather(changed).cast(pl.String))
     is_large = (numbers.abs() >= EXACT_IN_FLOATS).any()
     if column.dtype == pl.String:
-        column = column.cast(pl.Int64, strict=False) if is_large else numbers
-        if column.null_count() > holes.sum():
-            return numbers
+        whole = column.cast(pl.Int64, strict=False)
+        is_large = is_large and whole.null_count() <= holes.sum()
+        column = whole if is_large else column
     if not is_large and not (isinstance(column.dtype, pl.Decimal) and column.dtype.scale):
         return numbers.fill_null(column.cast(pl.Float64, strict=False))
     estimates = _as_kind(numbers.set(pl.Series(~holes), None), column.dtype, strict=False)

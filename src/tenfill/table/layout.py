@@ -3,7 +3,9 @@
 import re
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, partial
+from itertools import takewhile
 from math import prod
 from typing import Any, NoReturn
 
@@ -12,7 +14,7 @@ import polars as pl
 from tenfill.errors import InputError, TenfillWarning
 from tenfill.table.columns import plain
 from tenfill.table.dates import column_dates
-from tenfill.table.numbers import looks_numeric, looks_plain
+from tenfill.table.numbers import are_years, looks_numeric, looks_plain
 from tenfill.table.profile import SAMPLE_ROWS, Profile
 from tenfill.table.request import EITHER, Request, free_columns, is_row_number, named_value
 from tenfill.table.schema import MAX_MODES
@@ -60,12 +62,26 @@ class _Reader:
             # Row numbers give way to any other labels.
             second = self.profile(columns[1])
             columns = columns[1:] if not second.is_numeric or second.is_context else columns
-        start = self._first_numbered(columns)
-        if start is not None and self._lacks_header(columns[0]):
+        columns = self._labels_first(columns)
+        if self._lacks_header(columns[:_EXAMINED]):
             return None
+        start = self._first_numbered(columns)
         if start is None or not (self.is_said or self._is_key(columns[:start])):
             start = self._first_series(columns)
         return None if start is None else (self._needed(columns[:start]), self.numeric(columns[start:]))
+
+    def _labels_first(self, columns: list[Any]) -> list[Any]:
+        """The columns with the labels in front, if they stand after the series."""
+        last = list(takewhile(lambda name: not self.profile(name).is_numeric, columns[:-MAX_MODES:-1]))[::-1]
+        others = columns[: len(columns) - len(last)]
+        if (
+            not last
+            or not others
+            or not (self.profile(others[0]).is_measured or looks_numeric(str(others[0])))
+        ):
+            return columns
+        are_series = all(self.profile(name).is_numeric for name in others[:_EXAMINED])
+        return last + others if are_series and self._is_key(last) else columns
 
     def numeric(self, columns: list[Any]) -> list[Any]:
         """The columns of numbers. Of a great many, only those that start with other text are examined."""
@@ -83,27 +99,48 @@ class _Reader:
         )
         if stop < len(columns) - 3 or any(self.profile(name).has_holes for name in columns[stop:]):
             return None
+        if not stop or not self._are_numbered(headings[stop - 1 : stop]):
+            return None
         for start in (index for index in numbered[:_EXAMINED] if index < stop - 1 + self.is_said):
             run = headings[start:stop]
-            if all(map(looks_numeric, run)) or column_dates(pl.Series(run), self.table.dialect) is not None:
+            if self._are_numbered(run):
                 # pandas numbers the columns of any frame that has no names.
                 is_default = run == list(map(str, range(len(run)))) and start == len(self.table.index)
                 is_numeric = all(self.profile(name).is_numeric for name in columns[start:stop][:3])
                 return start if is_numeric and not is_default and start <= _EXAMINED else None
         return None
 
-    def _lacks_header(self, first: Any) -> bool:
-        """Whether the first heading of a file is like the cells under it."""
+    def _are_numbered(self, headings: list[str]) -> bool:
+        """Whether headings are all numbers or all dates, even if the order of day and month is in doubt."""
+        with suppress(InputError):
+            return (
+                all(map(looks_numeric, headings))
+                or column_dates(pl.Series(headings), self.table.dialect) is not None
+            )
+        return True
+
+    def _lacks_header(self, columns: list[Any]) -> bool:
+        """Whether a file's headings are numbers, and like the cells under them."""
         if self.table.rows is None or self.table.dialect.header_row is not None or self.is_said:
             return False
-        cells = self.table.frame[first].head(SAMPLE_ROWS).cast(pl.String)
-        return first in cells or (re.search(r"\d", first) is not None and _shape(first) == _shape(cells[0]))
+        first, numbered = columns[0], list(filter(looks_numeric, columns))
+        if not numbered or are_years(numbered):
+            return False
+        rough = pl.Series(numbered).str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls()
+        cells = self.table.frame[numbered].head(100).cast(pl.String).unpivot()["value"]
+        cells = cells.str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls()
+        is_ordered = rough.is_sorted() or rough.is_sorted(descending=True)
+        if not is_ordered and len(cells) and rough.is_between(cells.min(), cells.max()).any():
+            return True
+        labels = self.table.frame[first].head(SAMPLE_ROWS).cast(pl.String)
+        is_alike = re.search(r"\d", first) is not None and _shape(first) in map(_shape, labels[:10])
+        return first in labels or is_alike
 
     def _first_series(self, columns: list[Any]) -> int | None:
         """The column after the fewest labels that tell the rows apart, if the table is wide."""
         kinds = [self.profile(name) for name in columns[:_EXAMINED]]
         numeric = [index for index, kind in enumerate(kinds) if kind.is_numeric]
-        if len(numeric) < 2 - self.is_said:
+        if sum(not kinds[index].is_empty for index in numeric) < 2 - self.is_said:
             return None
         last_text = max(set(range(len(kinds))) - set(numeric), default=-1)
         suspects = [n for n in numeric if kinds[n].is_measured and (kinds[n].is_varied or n > last_text)]
@@ -119,6 +156,7 @@ class _Reader:
         if self.is_said:
             return least if start is None else start
         series = [index for index in numeric if index >= (least if start is None else start)]
+        series = [index for index in series if not kinds[index].is_empty]
         inner = [kinds[index] for index in series[:-1]]
         if not inner:
             return None

@@ -11,11 +11,13 @@ from tenfill.table.source import Table
 from tenfill.table.values import as_polars, missing_codes
 
 SAMPLE_ROWS = 20_000
+_ROWS_READ = 1000
 FEW = 8  # With fewer distinct numbers than this, their variety says nothing.
 
 _NUMBER = r"^[^\pL\d]*\d[^\pL/:]*(?:[eE][-+]?\d+)?$"
+REMARKS = re.compile(r"\b(note|comment|remark|flag|status|qualifier)s?\b", re.IGNORECASE)
 _PLACE_OR_TIME = re.compile(
-    r"year|yyyy|yr|yy|quarter|month|mm|mo|week|day|dd|doy|hour|hh|hr|minute|time"
+    r"year|yyyy|yr|yy|quarter|month|mm|mo|week|day|dd|doy|hour|hh|hr|minute|time|record|index"
     r"|lat|latitude|lon|long|lng|longitude|elevation|altitude|(.*[ _])?(id|code)",
     re.IGNORECASE,
 )
@@ -31,6 +33,7 @@ class Profile:
 
     is_numeric: bool = False
     has_holes: bool = False
+    is_empty: bool = False
     is_context: bool = False
     has_fractions: bool = False
     is_varied: bool = False
@@ -50,6 +53,8 @@ class Profile:
         column = as_polars(column, str(name))
         if not (column.dtype.is_numeric() or column.dtype in (pl.String, pl.Boolean, pl.Null)):
             return Profile()
+        sample = column.drop_nulls()
+        has_nulls, column = len(sample) < len(column), sample.head(_ROWS_READ)
         spelled = column.unique(maintain_order=True)
         text = spelled.cast(pl.String).str.strip_chars().str.replace(FLAG, "${1}").str.replace(r"\.0$", "")
         is_blank = is_missing_word(text)
@@ -59,11 +64,13 @@ class Profile:
         is_hole = is_blank | text.str.to_lowercase().is_in(codes).fill_null(False)
         is_number = (text.str.contains(_NUMBER) & ~text.str.contains(r"\d-\d|\.\d+\.\d{4}")).fill_null(False)
         words = spelled.filter(~is_number & ~is_hole)
-        known = len(column) - column.is_in(spelled.filter(is_hole).implode(), nulls_equal=True).sum()
+        known = len(column) - column.is_in(spelled.filter(is_hole).implode()).sum()
         # Words do not become numbers by being called missing.
         if column.dtype == pl.String and (
             2 * column.is_in(words.implode()).sum() > known or (not is_number.any() and (~is_blank).sum() > 1)
         ):
+            return Profile()
+        if not known and REMARKS.search(str(name).replace("_", " ")):
             return Profile()
         numbers = text.filter(is_number & ~is_hole)
         if numbers.str.contains(r"^0\d+$").any():
@@ -72,6 +79,13 @@ class Profile:
         is_varied = len(numbers) >= FEW and len(numbers) > min(known / 5, 100)
         rough = numbers.str.replace(",", ".").cast(pl.Float64, strict=False)
         is_axis = not rough.has_nulls() and (rough.is_sorted() or rough.is_sorted(descending=True))
-        is_fine = has_fractions and is_varied and 2 * len(numbers) > known and not is_axis
+        is_fine = (
+            has_fractions
+            and is_varied
+            and not is_axis
+            and 2 * sample.n_unique() > len(sample) * known / len(column)
+        )
         is_context = _PLACE_OR_TIME.fullmatch(str(name)) is not None
-        return Profile(True, known < len(column), is_context, has_fractions, is_varied, is_fine)
+        return Profile(
+            True, has_nulls or known < len(column), not known, is_context, has_fractions, is_varied, is_fine
+        )

@@ -8,7 +8,7 @@ from typing import Any
 from tenfill.errors import InputError, LimitError
 from tenfill.table.columns import plain
 from tenfill.table.numbers import looks_numeric
-from tenfill.table.profile import Profile
+from tenfill.table.profile import REMARKS, Profile
 from tenfill.table.schema import MAX_MODES, MIN_MODES
 from tenfill.table.source import UNNAMED, Table, as_list, by_mode, find_name, listed
 
@@ -70,16 +70,13 @@ def choose_columns(table: Table, request: Request) -> tuple[list[Any], Any, Any]
 
 
 def free_columns(table: Table) -> list[Any]:
-    """The columns that may have a role: all but remarks that some rows have under no heading."""
-    first, *others = table.frame.columns
-    return [first] + [
-        name
-        for name in others
-        if table.rows is None
-        or not UNNAMED.fullmatch(name)
-        or not table.frame[name].has_nulls()
-        or Profile.of(table, name).is_numeric
-    ]
+    """The columns that may have a role: all but remarks after the others, with no heading or named so."""
+    columns = list(table.frame.columns)
+    while len(columns) > MIN_MODES + 1 and not Profile.of(table, last := columns[-1]).is_numeric:
+        if not (UNNAMED.fullmatch(str(last)) or REMARKS.search(str(last).replace("_", " "))):
+            break
+        columns.pop()
+    return columns
 
 
 def named_value(table: Table) -> Any:
@@ -96,7 +93,7 @@ def _check_labels(table: Table, modes: list[Any]) -> None:
 
 
 def _last_column(table: Table, free: list[Any]) -> Any:
-    """The value, by default: the last column that has no other role."""
+    """The value, by default: the last column that has no other role, or else the only one of measurements."""
     if not free:
         raise InputError(f"No column of {table.name} is left for the value.")
     last = free[-1]
@@ -110,6 +107,8 @@ def _last_column(table: Table, free: list[Any]) -> Any:
         )
     if not Profile.of(table, last).is_numeric:
         numeric = [name for name in free[:100] if Profile.of(table, name).is_numeric]
+        if len(numeric) == 1 and (only := Profile.of(table, numeric[0])).is_measured and only.is_varied:
+            return numeric[0]
         if numeric or len(table.frame.columns) <= MIN_MODES:
             raise InputError(
                 f"The last column of {table.name}, {last!r}, is not numeric. Name the value with --value "

@@ -63,7 +63,7 @@ class Table:
         """Words that lead a user to one entry."""
         if self.shape is not None:
             return f"cell {tuple(map(int, np.unravel_index(row, self.shape)))} of {self.name}"
-        return f"row {row if self.rows is None else self.rows[row]}, column {column!r} of {self.name}"
+        return f"row {row if self.rows is None else self.rows[row]}, column {quoted(column)} of {self.name}"
 
     def column(self, wanted: Any) -> Any:
         """The name of the column that a user means by `wanted`."""
