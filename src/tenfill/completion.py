@@ -20,9 +20,10 @@ from tenfill.formats.parquet import indexed_table
 from tenfill.limits import MAX_CELLS_IN_MEMORY, check_limit
 from tenfill.table.columns import label_series, read_columns
 from tenfill.table.filling import Filling
-from tenfill.table.frames import EXACT_IN_FLOATS, pandas_frame, polars_chunks
+from tenfill.table.frames import pandas_frame, polars_chunks
 from tenfill.table.layout import wide_layout
 from tenfill.table.places import EmptyPlaces
+from tenfill.table.refill import EXACT_IN_FLOATS
 from tenfill.table.request import Request
 from tenfill.table.source import Dialect, Table, as_list
 from tenfill.table.wanted import WantedCells

@@ -84,6 +84,15 @@ def test_long_tables_stay_long(kind):
     assert layout(LONG[kind] | {"v": LAST}, missing=0) is None
 
 
+def test_a_label_that_changes_late_is_no_series():
+    steps = np.arange(60_000)
+    series = {name: np.where(steps % 7, RNG.random(len(steps)), np.nan) for name in "pq"}
+    assert layout({"time": steps % 30_000, "gauge": steps // 30_000, **series}) == (
+        ["time", "gauge"],
+        ["p", "q"],
+    )
+
+
 def test_a_table_that_could_be_either_names_the_options():
     with pytest.raises(InputError, match=r"long or wide.*--modes.*--keep-wide.*--wide"):
         layout({"day": DAYS.date, "n": COUNTS, "v": LAST})

@@ -41,6 +41,8 @@ def plain_failures() -> Iterator[None]:
             say("Interrupted.")
             sys.exit(128 + signal.SIGINT)
         except InputError as error:
+            # A library may fail again as it discards a damaged file, which would print a traceback.
+            sys.unraisablehook = lambda _: None
             raise _failure(str(error)) from error
         except MemoryError as error:
             raise _failure("There is not enough memory for this job.") from error

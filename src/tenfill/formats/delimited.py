@@ -24,7 +24,8 @@ from tenfill.formats.fields import (
     split_evenly,
     split_unevenly,
 )
-from tenfill.formats.header import HEAD_ROWS, column_names, find_header, headings, trim
+from tenfill.formats.header import HEAD_ROWS, column_names, find_header, headings
+from tenfill.formats.margins import trim
 from tenfill.table.numbers import is_missing_word, looks_plain
 from tenfill.table.source import Dialect, Table
 
@@ -94,7 +95,12 @@ def read_delimited(data: bytes, dialect: Dialect, name: str) -> Table:
         frame = _uneven_rows(data[start:], separator, len(names), first_row, name, dialect)
     elif may_be_untidy(data, start, separator):
         frame = tidied(frame, unescape=not dialect.no_escape)
-    names = tidied(pl.DataFrame({"names": names}), unescape=not dialect.no_escape).to_series().to_list()
+    names = (
+        tidied(pl.DataFrame({"names": names}), unescape=not dialect.no_escape)
+        .to_series()
+        .fill_null("")
+        .to_list()
+    )
     frame.columns = column_names(names + [""] * (frame.width - len(names)), name)
     rows = np.arange(first_row, first_row + len(frame), dtype=np.uint32)
     return trim(Table(frame, name, replace(dialect, separator=separator), rows))

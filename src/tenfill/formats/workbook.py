@@ -15,7 +15,8 @@ import polars as pl
 
 from tenfill.errors import InputError, LimitError, TenfillWarning
 from tenfill.formats.formulas import uncomputed
-from tenfill.formats.header import HEAD_ROWS, find_header, headings, trim
+from tenfill.formats.header import HEAD_ROWS, find_header, headings
+from tenfill.formats.margins import trim
 from tenfill.limits import MAX_SHEET_CELLS, check_expansion, check_limit
 from tenfill.table.source import Dialect, Table, find_name, listed
 

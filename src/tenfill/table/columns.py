@@ -71,7 +71,8 @@ def read_column(table: Table, name: object) -> Column:
     else:
         absent = pl.Series(column.isna().to_numpy())
     if table.dialect.blank_labels:
-        given = column.cast(pl.String) if isinstance(column, pl.Series) else pl.Series(list(map(str, column)))
+        can_cast = isinstance(column, pl.Series) and column.dtype not in (pl.Duration, pl.Object)
+        given = column.cast(pl.String) if can_cast else pl.Series(list(map(str, column)))
         if (absent := absent | (given.str.strip_chars() == "").fill_null(True)).any():
             return Column(str(name), *_factorize_text(given.set(absent, BLANK)))
     if not absent.any():

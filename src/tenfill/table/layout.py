@@ -189,20 +189,24 @@ class _Reader:
             f"It has {listed(list(self.table.frame.columns))}."
         )
 
-    def _codes(self, name: Any) -> pl.Series:
-        column = self.table.frame[name].head(SAMPLE_ROWS)
+    def _codes(self, name: Any, rows: int) -> pl.Series:
+        column = self.table.frame[name].head(rows)
         if isinstance(column, pl.Series):
             return pl.Series(map(str, column)) if column.dtype == pl.Object else plain(column)
         return pl.Series(column.factorize()[0]).replace(-1, None)
 
-    def _distinct(self, names: Sequence[Any]) -> int:
-        if not names:
-            return 1
-        return pl.DataFrame({str(n): self.codes(name) for n, name in enumerate(names)}).n_unique()
+    def _distinct(self, names: Sequence[Any], rows: int | None = None) -> int:
+        """The number of combinations of labels in the first rows."""
+        columns = {str(place): self.codes(name, rows or self.rows) for place, name in enumerate(names)}
+        return pl.DataFrame(columns).n_unique() if names else 1
 
     def _is_key(self, names: Sequence[Any]) -> bool:
         """Whether few rows repeat their labels, as an hour does when the clocks go back."""
-        return not names or self._distinct(names) >= 0.9 * self.rows
+        if names and self._distinct(names) < 0.9 * self.rows:
+            return False
+        # In a sorted table the first rows may all belong to one site.
+        height = len(self.table.frame)
+        return not names or not self._is_tight(names) or self._distinct(names, height) >= 0.9 * height
 
     def _is_tight(self, names: Sequence[Any]) -> bool:
         """Whether most combinations of the labels occur, so that it is no accident if they are a key."""
@@ -211,19 +215,13 @@ class _Reader:
     def _needed(self, down: list[Any]) -> list[Any]:
         """Without the columns that add nothing to the others, such as a country's code beside its name."""
         request = self.request
-        if (
-            len(self.table.frame) > self.rows
-            or any(
-                named is not None
-                for named in (request.ordered, request.within, request.symmetric, request.cells)
-            )
-            or request.labels
-        ):
+        naming = (request.ordered, request.within, request.symmetric, request.cells, request.labels or None)
+        if len(self.table.frame) > self.rows or any(option is not None for option in naming):
             return down
 
         def last_resort(name: Any) -> tuple[bool, bool]:
             is_counter = self.profile(name).is_numeric and self._distinct([name]) == self.rows
-            return self.codes(name).has_nulls(), is_counter and not self.profile(name).is_context
+            return self.codes(name, self.rows).has_nulls(), is_counter and not self.profile(name).is_context
 
         needed: list[Any] = []
         for name in sorted(down, key=last_resort):

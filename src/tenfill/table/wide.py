@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tenfill.arrays import Floats
+from tenfill.arrays import Bools, Floats, Ints
 from tenfill.errors import InputError, TenfillWarning
 from tenfill.table.columns import as_labels, label_series, stacked, unstacked
 from tenfill.table.encoded import EncodedTable
 from tenfill.table.filling import Filling
-from tenfill.table.frames import added_names, pandas_frame, pandas_values, polars_chunks, polars_values
+from tenfill.table.frames import added_names, pandas_frame, polars_chunks
 from tenfill.table.layout import wide_layout
 from tenfill.table.numbers import are_years
+from tenfill.table.refill import pandas_values, polars_values
 from tenfill.table.request import Request
 from tenfill.table.source import TOTAL, UNNAMED, Table, listed
 
+_Long = tuple[dict[Any, Any], Any]  # The columns of labels, by name, and the values.
 _ASK_FOR_LONG = "Ask for a long result with --no-keep-wide (keep_wide=False in Python)."
 
 
@@ -70,12 +72,7 @@ class WideTable:
 
     def encoded(self, request: Request) -> EncodedTable:
         """A row for each cell, in reading order. The other columns come along, unless the result is wide."""
-        table, width, series = self.table, len(self.across), set(self.across)
-        frame = (
-            table.frame[: self.height]
-            if isinstance(table.frame, pl.DataFrame)
-            else table.frame.iloc[: self.height]
-        )
+        table, series, frame = self.table, set(self.across), self.table.frame.head(self.height)
         others = [
             name
             for name in frame.columns
@@ -85,87 +82,86 @@ class WideTable:
         value = request.value or _free_name("value", table)
         if value in (*self.headings, *others):
             raise InputError(f"{value!r} is a mode. Give the values another name with --value.")
-        rows, columns = np.divmod(np.arange(self.height * width), width)
+        rows, columns = np.divmod(np.arange(self.height * len(series)), len(series))
         added = {} if self.down else {_free_name("row", table): rows}
-        if isinstance(frame, pl.DataFrame):
-            block = frame[self.across]
-            kinds = set(block.dtypes)
-            if len(kinds) > 1:
-                block = block.cast(pl.String if pl.String in kinds else pl.Float64)
-            long = pl.DataFrame(
-                [
-                    *(frame[name].gather(rows) for name in others),
-                    *map(pl.Series, added, added.values()),
-                    *(
-                        label_series(name, as_labels(labels)).gather(columns)
-                        for name, labels in self.headings.items()
-                    ),
-                    stacked(block).gather(columns * self.height + rows).alias(value),
-                ]
-            )
-        else:
-            import pandas as pd
-
-            block = frame[self.across]
-            is_numeric = all(kind.kind in "biuf" for kind in block.dtypes)
-            cells = block.to_numpy(np.float64, na_value=np.nan) if is_numeric else block.to_numpy(object)
-            labels = {name: pd.Index(labels).take(columns) for name, labels in self.headings.items()}
-            own = {name: frame[name].array.take(rows) for name in others}
-            long = pd.DataFrame(own | added | labels | {value: cells.ravel()})
+        unfold = self._long_polars if isinstance(frame, pl.DataFrame) else self._long_pandas
+        labels, cells = unfold(frame, others, rows, columns)
+        long = type(frame)(added | labels | {value: cells})
         numbers = rows if table.rows is None else table.rows[rows]
-        by_row = {name: frame[name].head(1000) for name in self.down if len(self.down) == 1}
-        years = tuple(name for name, labels in (by_row | self.headings).items() if are_years(list(labels)))
+        by_row = {name: frame[name].head(1000) for name in self.down if not self.down[1:]}
+        years = tuple(name for name, given in (by_row | self.headings).items() if are_years(list(given)))
         unfolded = _Unfolded(
             long, table.name, table.dialect, numbers, ordered=years, value=value, across=self.across
         )
         modes = [*self.down, *added, *self.headings]
         return EncodedTable.of(unfolded, replace(request, modes=modes, value=value))
 
+    def _long_polars(self, frame: pl.DataFrame, others: list[Any], rows: Ints, columns: Ints) -> _Long:
+        block = frame[self.across]
+        if len(kinds := set(block.dtypes)) > 1:
+            block = block.cast(pl.String if pl.String in kinds else pl.Float64)
+        labels = {name: frame[name].gather(rows) for name in others}
+        for name, headings in self.headings.items():
+            labels[name] = label_series(name, as_labels(headings)).gather(columns)
+        return labels, stacked(block).gather(columns * self.height + rows)
+
+    def _long_pandas(self, frame: Any, others: list[Any], rows: Ints, columns: Ints) -> _Long:
+        import pandas as pd
+
+        block = frame[self.across]
+        is_numeric = all(kind.kind in "biuf" for kind in block.dtypes)
+        cells = block.to_numpy(np.float64, na_value=np.nan) if is_numeric else block.to_numpy(object)
+        labels = {name: frame[name].array.take(rows) for name in others}
+        labels |= {name: pd.Index(headings).take(columns) for name, headings in self.headings.items()}
+        return labels, cells.ravel()
+
     def refilled(self, filling: Filling, *, as_typed: bool = False) -> Any:
         """The wide table with its holes filled, and after it the rows that a grid adds."""
-        frame, long = self.table.frame, filling.wanted.table
-        values, holes = (
-            np.full((len(frame), len(self.across)), np.nan),
-            np.zeros((len(frame), len(self.across)), bool),
-        )
+        values = np.full((len(self.table.frame), len(self.across)), np.nan)
         values[: self.height] = filling.values().reshape(self.height, -1)
-        holes[: self.height].flat[filling.wanted.blank] = True
-        if not isinstance(frame, pl.DataFrame):
-            import pandas as pd
+        holes = np.zeros(values.shape, bool)
+        holes.flat[filling.wanted.blank] = True
+        if isinstance(self.table.frame, pl.DataFrame):
+            return self._wide_polars(filling, values, holes, as_typed)
+        return self._wide_pandas(filling, values, holes)
 
-            columns = dict(frame.items())
-            for index, name in enumerate(self.across):
-                if holes[:, index].any() or columns[name].dtype.kind not in "biuf":
-                    columns[name] = pandas_values(columns[name], values[:, index], holes[:, index])
-            result = pd.DataFrame(columns, frame.index)
-            if not filling.wanted.n_added:
-                return result
-            labels = pandas_frame(filling).iloc[len(long.values) :]
-            rest = pd.DataFrame(
-                self._added(long, labels[long.value].to_numpy(np.float64)), columns=self.across
-            )
-            rest[self.down] = labels[self.down].iloc[:: len(self.across)].reset_index(drop=True)
-            return pd.concat([result, rest], ignore_index=True)
-        columns, groups = frame.to_dict(), dict[Any, list[int]]()
+    def _wide_polars(self, filling: Filling, values: Floats, holes: Bools, as_typed: bool) -> pl.DataFrame:
+        columns, long = self.table.frame.to_dict(), filling.wanted.table
+        groups: dict[pl.DataType, list[int]] = {}
         for index, name in enumerate(self.across):
-            kind = columns[name].dtype
-            if kind == pl.String or holes[:, index].any():
+            if (kind := columns[name].dtype) == pl.String or holes[:, index].any():
                 groups.setdefault(kind, []).append(index)
-        # Columns of one type are filled end to end, since thousands of small steps would be slow.
         for places in groups.values():
             names = [self.across[index] for index in places]
-            cells = values[:, places].ravel("F"), holes[:, places].ravel("F")
-            filled = polars_values(stacked(frame[names]), *cells, as_typed=as_typed, keeps_flags=True)
-            columns |= unstacked(filled, names).to_dict()
+            cells = (
+                stacked(self.table.frame[names]),
+                values[:, places].ravel("F"),
+                holes[:, places].ravel("F"),
+            )
+            columns |= unstacked(polars_values(*cells, as_typed=as_typed, keeps_flags=True), names).to_dict()
         result = pl.DataFrame(list(columns.values()))
         if not filling.wanted.n_added:
             return result
-        labels = pl.concat(polars_chunks(filling))[len(long.values) :]
-        rest = pl.DataFrame(
-            self._added(long, labels[long.value].cast(pl.Float64).to_numpy()), self.across, orient="row"
-        )
-        rest = rest.hstack(labels[self.down].gather_every(len(self.across)))
+        added = pl.concat(polars_chunks(filling))[len(long.values) :]
+        estimates = self._added(long, added[long.value].cast(pl.Float64).to_numpy())
+        labels = added[self.down].gather_every(len(self.across))
+        rest = pl.DataFrame(estimates, self.across, orient="row").hstack(labels)
         return pl.concat([result, rest], how="diagonal_relaxed")
+
+    def _wide_pandas(self, filling: Filling, values: Floats, holes: Bools) -> Any:
+        import pandas as pd
+
+        columns, long = dict(self.table.frame.items()), filling.wanted.table
+        for index, name in enumerate(self.across):
+            if holes[:, index].any() or columns[name].dtype.kind not in "biuf":
+                columns[name] = pandas_values(columns[name], values[:, index], holes[:, index])
+        result = pd.DataFrame(columns, self.table.frame.index)
+        if not filling.wanted.n_added:
+            return result
+        added = pandas_frame(filling).iloc[len(long.values) :]
+        rest = pd.DataFrame(self._added(long, added[long.value].to_numpy(np.float64)), columns=self.across)
+        rest[self.down] = added[self.down].iloc[:: len(self.across)].reset_index(drop=True)
+        return pd.concat([result, rest], ignore_index=True)
 
     def _added(self, long: EncodedTable, estimates: Floats) -> Floats:
         """The grid's estimates, a row for each new row and a column for each series."""
