@@ -66,6 +66,11 @@ def test_a_first_row_of_data_is_not_taken_for_headings(text):
         encode(read(text), Request())
 
 
+def test_an_empty_first_column_is_no_series():
+    with pytest.raises(InputError, match="label is missing"):
+        encode(read("town,2020,2021,2022\n,1,,3\n,,5,6\n,7,8,\n"), Request())
+
+
 LONG = {
     "integer modes": {"i": np.arange(40) // 8, "j": np.arange(40) // 2 % 4, "k": np.arange(40) % 2},
     "sparse ids": {"i": RNG.permutation(999)[:40], "j": RNG.permutation(999)[:40], "k": COUNTS},

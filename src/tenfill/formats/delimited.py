@@ -39,14 +39,14 @@ _COMMENTS = re.compile(rb"(?:[ \t]*(?:(?:[#%!]|//)(?!\d).*)?\n)*+")
 def to_utf8(data: bytes, encoding: str | None, name: str) -> bytes:
     """The text of a file as UTF-8, with line feeds."""
     try:
-        text = _decoded(data, name) if encoding is None else data.decode(encoding)
-        data = text.removeprefix("\ufeff").encode()
+        data = _decoded(data, name) if encoding is None else data.decode(encoding).encode()
     except (LookupError, UnicodeError) as error:
         raise InputError(f"{name} cannot be read as {encoding}: {error}.") from None
+    data = data.removeprefix("\ufeff".encode())
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
-def _decoded(data: bytes, name: str) -> str:
+def _decoded(data: bytes, name: str) -> bytes:
     # Labels are not prose, so no reading is ruled out, or preferred, for how it looks.
     matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=np.inf)
     match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
@@ -57,7 +57,7 @@ def _decoded(data: bytes, name: str) -> str:
             f"{name} was read as Windows-1252. If its labels look wrong, name its encoding with --encoding."
         )
         warnings.warn(message, TenfillWarning, stacklevel=2)
-    return str(match)
+    return data if match.encoding == "utf_8" else str(match).encode()
 
 
 def _not_text(name: str) -> InputError:

@@ -152,7 +152,7 @@ class _Reader:
         start = next((n for n in range(max(least, 1), measured + 1) if self._is_key(columns[:n])), None)
         is_tight = start is not None and self._is_tight(self._needed(columns[:start]))
         if not least and not is_tight and ((not measured and kinds[0].is_varied) or len(suspects) > 2):
-            start, is_tight = 0, True
+            start, is_tight = int(kinds[0].is_empty), True
         if self.is_said:
             return least if start is None else start
         series = [index for index in numeric if index >= (least if start is None else start)]
