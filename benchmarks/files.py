@@ -59,7 +59,7 @@ def command_times(folder: Path, repeats: int) -> Iterator[tuple[str, float, str]
 def all_but_the_model(source: Path, output: Path) -> None:
     """Everything that `tenfill complete` does, with ready-made numbers in place of a model's."""
 
-    def estimate(coords: Ints) -> Estimates:
+    def estimate(coords: Ints, ranges: object = None) -> Estimates:
         mean = np.linspace(1, 99, len(coords))
         return Estimates(coords, mean, {"lower": mean - 1, "upper": mean + 1})
 

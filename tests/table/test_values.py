@@ -50,9 +50,10 @@ def test_a_limit_is_a_number_with_a_side():
         encoded("<1", "2", repeats="sum")
 
 
-def test_the_fit_refuses_a_limit():
-    with pytest.raises(InputError, match=r"'<0.10' in row 0.*such values yet\.$"):
-        WantedCells.of(encoded("<0.10", "1")).problem()
+def test_a_limit_is_both_an_observation_and_a_cell_to_fill():
+    problem = WantedCells.of(encoded("<0.10", "1", ">5")).problem()[0]
+    assert problem.data.collect().ranges.tolist() == [[-np.inf, 0.1], [1, 1], [5, np.inf]]
+    assert problem.n_wanted == 2
 
 
 @pytest.mark.parametrize(

@@ -20,8 +20,13 @@ def truncated_mean(ranges: Floats) -> Floats:
 
 def truncated_draw(ranges: Floats, rng: np.random.Generator) -> Floats:
     """A draw from within each range."""
+    return truncated_quantile(ranges, -rng.exponential(size=ranges.shape[1]))
+
+
+def truncated_quantile(ranges: Floats, log_shares: Floats) -> Floats:
+    """The points that cut off these shares of each range, counted from its farther end."""
     lowered, sign = _lowered(ranges)
-    chosen = np.logaddexp(log_ndtr(lowered[0]), log_mass(lowered) - rng.exponential(size=len(sign)))
+    chosen = np.logaddexp(log_ndtr(lowered[0]), log_mass(lowered) + log_shares)
     return np.clip(sign * ndtri_exp(np.minimum(chosen, 0)), *ranges)
 
 

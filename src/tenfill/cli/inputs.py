@@ -17,7 +17,7 @@ from tenfill.table.source import Dialect, Table
 from tenfill.table.wide import WideTable, encode
 
 _SETTINGS = {"seed": "random_state", "jobs": "n_jobs"} | {
-    name: name for name in ("bounds", "time_budget", "rank", "alpha", "nonneg", "checkpoint")
+    name: name for name in ("family", "bounds", "time_budget", "rank", "alpha", "nonneg", "checkpoint")
 }
 
 

@@ -174,6 +174,11 @@ checkpoint_option = click.option(
 )
 
 model_options = _together(
+    click.option(
+        "--family",
+        type=click.Choice(["auto", "real", "positive", "count", "binary"]),
+        help="The kind of value.  [default: auto]",
+    ),
     click.option("--bounds", metavar="LOW,HIGH", callback=_bounds, help="The range in which values lie."),
     click.option(
         "--time-budget",

@@ -50,6 +50,10 @@ class Observations:
         ranges = None if self.ranges is None else ((self.ranges.T - centre) / scale).T
         return replace(self, values=(self.values - centre) / scale, weights=weights, ranges=ranges)
 
+    def errors(self, predicted: Floats) -> Floats:
+        """Each value less its prediction, where a range counts as its nearest point."""
+        return (self.values if self.ranges is None else np.clip(predicted, *self.ranges.T)) - predicted
+
     @property
     def spans(self) -> Floats:
         """The ranges, spelled out."""
@@ -74,3 +78,8 @@ class Observations:
             np.concatenate([part.mass for part in parts]) if weighted else None,
             np.concatenate([part.spans for part in parts]) if ranged else None,
         )
+
+
+def count_ranges(part: Observations) -> int:
+    """The number of rows that give only a range."""
+    return 0 if part.ranges is None else int(np.sum(part.ranges[:, 0] < part.ranges[:, 1]))

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tenfill.arrays import Array, Floats, Ints
 from tenfill.data.dataset import Dataset, LocalDataset
+from tenfill.data.observations import count_ranges
 from tenfill.errors import InputError
 from tenfill.estimators.inputs import (
     describe_unseen,
@@ -71,6 +72,7 @@ class BaseCompleter(Estimator, ABC):
     report_: Report
     calibration_: Calibration
     value_name_: str
+    _takes_limits = False
     _observed: Ints | None = None  # The training cells, which a model file leaves out.
 
     @abstractmethod
@@ -126,6 +128,10 @@ class BaseCompleter(Estimator, ABC):
     def fit_problem(self, problem: Problem) -> Self:
         """Fit to observations that are already encoded. Their schema stands for `ordered` and `symmetric`."""
         before, data = dict(vars(self)), problem.data
+        if not self._takes_limits and data.sum(count_ranges):
+            raise InputError(
+                f"{type(self).__name__} cannot fit a limit such as <0.10. The default method can."
+            )
         try:
             with using_threads(self.n_jobs):
                 self.schema_, self.value_name_ = problem.schema, problem.value_name
@@ -155,6 +161,10 @@ class BaseCompleter(Estimator, ABC):
         """The mean at cells that are already encoded and, given a `level`, the two limits."""
         with using_threads(self.n_jobs):
             return (self._estimate(cells),) if level is None else self._with_interval(cells, level)
+
+    def predict_within(self, cells: Cells, ranges: Floats, level: float | None) -> tuple[Floats, ...]:
+        """`predict_cells`, for values that are known to lie in `ranges`, (n, 2)."""
+        return tuple(np.clip(column, *ranges.T) for column in self.predict_cells(cells, level))
 
     def top_k(
         self, X: Any, mode: Any, k: int = 10, *, exclude_observed: bool = False, exclude: Any = None

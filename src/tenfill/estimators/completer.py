@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from tenfill.arrays import Floats
+from tenfill.backends.truncation import truncated_quantile
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError
@@ -76,6 +77,7 @@ class Completer(BaseCompleter):
     model_: Model
     reduced_: Reduced | None
     bounds_: tuple[float, float]
+    _takes_limits = True
 
     def __init__(
         self,
@@ -153,6 +155,27 @@ class Completer(BaseCompleter):
 
     def _observe(self, latent: Floats) -> Floats:
         return np.clip(self.model_.likelihood.observe(latent), *self.bounds_)
+
+    def predict_within(self, cells: Cells, ranges: Floats, level: float | None) -> tuple[Floats, ...]:
+        with using_threads(self.n_jobs):
+            _, location, spread = self._calibrated(cells, self._forecast(cells))
+        likelihood, spread = self.model_.likelihood, np.maximum(spread, 1e-300)
+        possible = np.clip(ranges, *self.bounds_) if likelihood.is_linear else ranges
+        latent = likelihood.encode(
+            Observations(cells.coords, location, self.schema_.shape, None, possible)
+        ).spans
+        standard = np.clip((latent.T - location) / spread, -1e6, 1e6)
+
+        def values(shares: Floats) -> Floats:
+            scores = truncated_quantile(standard, np.log(shares)[:, None])
+            return np.clip(self._observe(location + spread * scores), *ranges.T)
+
+        mean = values((np.arange(32) + 0.5) / 32).mean(axis=0)
+        return (
+            (mean,)
+            if level is None
+            else (mean, *np.sort(values(0.5 + np.array([-0.5, 0.5]) * level), axis=0))
+        )
 
     def save(self, path: str | PathLike[str], observations: bool = False) -> None:
         """Write the fitted model to one file, atomically. `tenfill.load` reads it.
@@ -244,7 +267,10 @@ def _read_thresholds(threshold: Any, count: int) -> Floats:
 def _evident_bounds(support: Support) -> tuple[float, float]:
     """Zero if no value is below it; and an end of the range at which values pile up, as on a scale of ratings."""
     counts = np.unique(support.sample, return_counts=True)[1]
-    low, high = (len(own) > 1 and own[0] >= max(10, own[1] / 4) for own in (counts, counts[::-1]))
+    low, high = (
+        not support.is_censored and len(own) > 1 and own[0] >= max(10, own[1] / 4)
+        for own in (counts, counts[::-1])
+    )
     least = support.least if low else 0.0 if support.least >= 0 else -np.inf
     return least, support.greatest if high else np.inf
 

@@ -50,8 +50,8 @@ class Filler:
                 )
         warn_of_unseen(model.schema_, labels)
 
-    def __call__(self, coords: Ints) -> Estimates:
-        """The estimates at `coords`, (m, n_modes)."""
+    def __call__(self, coords: Ints, ranges: Floats | None = None) -> Estimates:
+        """The estimates at `coords`, (m, n_modes), within those `ranges`, (m, 2), that have two ends."""
         columns = np.empty((1 if self.level is None else 3, len(coords)))
         extrapolated = np.zeros(len(coords), bool)
         for start in range(0, len(coords), CELLS_PER_CHUNK):
@@ -62,6 +62,10 @@ class Filler:
             for codes, marks in zip(cells.coords.T, self._beyond(cells), strict=True):
                 extrapolated[part][codes < 0] |= marks[-1 - codes[codes < 0]]
             self.done += len(cells.coords)
+        if ranges is not None and (rows := ranges[:, 0] < ranges[:, 1]).any():
+            columns[:, rows] = self.model.predict_within(
+                self.recoding(coords[rows].T), ranges[rows], self.level
+            )
         details: dict[str, Floats | Bools] = dict(zip(("lower", "upper"), columns[1:], strict=False))
         if self.extrapolates:
             details["extrapolated"] = extrapolated

@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 
 from tenfill.arrays import Floats
 from tenfill.data.dataset import Dataset
-from tenfill.data.observations import Observations
+from tenfill.data.observations import Observations, count_ranges
 from tenfill.inference.scores import credible_total, scores_of, standard_ranges, surprises, tail_sums
 from tenfill.model.model import Adjustment, Model, share
 from tenfill.model.units import fences
@@ -52,7 +52,8 @@ def with_gains(model: Model, data: Dataset) -> Model:
     usual = likelihood.mean(*model.units.restore(rows.coords, rows.shape, 0 * noise, 1 + 0 * noise)[:2])
     weights = rows.mass / np.maximum(means + usual, 1e-9 * np.mean(rows.values))
     sums = tail_sums(weights * (rows.values - means), scores_of(likelihood.encode(rows), location, spread))
-    gain = max(1 + credible_total(sums) / max(weights @ means, 1e-9), 0.5)
+    is_total_known = not count_ranges(rows)
+    gain = max(1 + is_total_known * credible_total(sums) / max(weights @ means, 1e-9), 0.5)
 
     some, gains = slice(None, None, len(rows) // 5000 + 1), np.ones(len(rows.shape))
     plain = replace(model, terms=(), amounts=np.zeros(0))
@@ -78,15 +79,15 @@ def fallback(
     """
     # A far value counts only as far as some estimate goes towards it, or a typo would decide.
     reach = np.broadcast_arrays(*fences(held.values), np.nan_to_num(means), *baselines.values())
-    values = np.clip(held.values, np.min(reach, axis=0), np.max(reach, axis=0))
-    size, best, choice = np.abs(values).max() or 1.0, 0.0, None
-    errors = np.nan_to_num((values - means) / size, nan=1e9).clip(-1e9, 1e9)
+    held = replace(held, values=np.clip(held.values, np.min(reach, axis=0), np.max(reach, axis=0)))
+    size, best, choice = np.abs(held.values).max() or 1.0, 0.0, None
+    errors = np.nan_to_num(held.errors(means) / size, nan=1e9).clip(-1e9, 1e9)
 
     def relative(errors: Floats) -> float:
         return float(np.log1p(np.abs(errors) / np.maximum(widths / size, 1e-300)).mean())
 
     for name, estimates in baselines.items():
-        own = (values - estimates) / size
+        own = held.errors(estimates) / size
         for pivot in _PIVOTS * np.median(spreads):
             blended = errors + share(spreads, pivot) * (own - errors)
             saved = held.mass * (errors**2 - blended**2)

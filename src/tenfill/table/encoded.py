@@ -111,10 +111,19 @@ class EncodedTable:
         return ~self.observed if self.censored is None else ~self.observed | (self.censored != 0)
 
     @property
+    def ranges(self) -> Floats | None:
+        """The least and the greatest that each row's value may be, (n, 2), if any has only a limit."""
+        if self.censored is None:
+            return None
+        return np.where(self.censored[:, None] == [-1, 1], [-np.inf, np.inf], self.values[:, None])
+
+    @property
     def observations(self) -> Observations:
-        """The rows that a fit counts."""
-        check_exact(self.source, self.value, self.censored, "The model cannot use such values yet.")
-        rows = Observations(self.coords, self.values, self.schema.shape, self.weights)
+        """The rows that a fit counts. Where a number must stand for a value below a limit, it is half that."""
+        values = self.values
+        if self.censored is not None:
+            values = np.where((self.censored < 0) & (values > 0), values / 2, values)
+        rows = Observations(self.coords, values, self.schema.shape, self.weights, self.ranges)
         return rows.take(counted(self.values, self.weights))
 
     def has_cells(self, cells: Ints, rows: Any = slice(None)) -> Bools:

@@ -1,7 +1,8 @@
 """A table's values with the estimates put in, and the columns that describe them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -22,18 +23,25 @@ class Estimates:
         return {"filled": np.ones(len(self.mean), bool), **self.details}
 
 
+class Estimate(Protocol):
+    """Estimates at `coords`, (m, n_modes), some of whose values may be known to lie in `ranges`, (m, 2)."""
+
+    def __call__(self, coords: Ints, ranges: Floats | None = None) -> Estimates: ...
+
+
 @dataclass(frozen=True)
 class Filling:
     """The estimates of a table's blank rows, and the means to estimate the rows that it gains."""
 
     wanted: WantedCells
-    estimate: Callable[[Ints], Estimates]
+    estimate: Estimate
     blank: Estimates
 
     @staticmethod
-    def of(wanted: WantedCells, estimate: Callable[[Ints], Estimates]) -> "Filling":
+    def of(wanted: WantedCells, estimate: Estimate) -> "Filling":
         """Estimate the blank rows."""
-        return Filling(wanted, estimate, estimate(wanted.table.coords[wanted.blank]))
+        coords, ranges = wanted.table.coords[wanted.blank], wanted.table.ranges
+        return Filling(wanted, estimate, estimate(coords, None if ranges is None else ranges[wanted.blank]))
 
     def values(self) -> Floats:
         """The value of each of the table's rows, known or estimated."""

@@ -1,6 +1,6 @@
 """What a fit starts from, whoever asks for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,7 @@ def observed_only(schema: Schema, rows: Observations) -> tuple[Recoding, Dataset
     recoding = schema.restricted([np.flatnonzero(counts) for counts in data.counts])
     if recoding.schema.shape != schema.shape:
         coords = recoding(rows.coords.T).coords
-        data = LocalDataset(Observations(coords, rows.values, recoding.schema.shape, rows.weights))
+        data = LocalDataset(replace(rows, coords=coords, shape=recoding.schema.shape))
     return recoding, data
 
 

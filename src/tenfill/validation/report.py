@@ -126,7 +126,7 @@ def assess(
         found.append(_SPLIT.format(*names))
 
     def measured(predicted: Floats) -> float:
-        return factor * root_mean_square(held.values - predicted, held.weights)
+        return factor * root_mean_square(held.errors(predicted), held.weights)
 
     def overall(error: float) -> float:
         """An untested error is taken midway, by ratio, between a tested one and that of knowing nothing."""
@@ -147,7 +147,7 @@ def assess(
             f"The model does not beat the {best} baseline on held-out rows ({rmse:.4g} against "
             f"{baselines[best]:.4g}): the data are too few, or hold no further pattern."
         )
-    errors = factor * (held.values - evidence.forecast.mean)
+    errors = factor * held.errors(evidence.forecast.mean)
     uncertainty = float(np.hypot(standard_error(errors, tested, held, holdout), rmse - tested))
     report = Report(rmse, uncertainty, len(held), str(holdout), baselines, rank, converged, found)
     return report, calibration

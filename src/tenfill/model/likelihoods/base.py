@@ -9,29 +9,36 @@ import numpy as np
 
 from tenfill.arrays import Floats
 from tenfill.data.dataset import Dataset
-from tenfill.data.observations import Observations
+from tenfill.data.observations import Observations, count_ranges
 from tenfill.model.part import Part
 
 
 @dataclass(frozen=True)
 class Support:
-    """What a dataset's values are like: their range, whether all are whole numbers, and a `sample`."""
+    """What a dataset's values are like: their range, whether all are whole numbers, and a `sample`.
+
+    If they are censored, some give only a limit, and their range does not show where they end.
+    """
 
     least: float
     greatest: float
     is_whole: bool
     sample: Floats
+    is_censored: bool = False
 
     @staticmethod
     def of(data: Dataset) -> "Support":
         """The support of a dataset's values."""
-        moments = data.moments
-        return Support(moments.least, moments.greatest, not data.sum(_fractions), data.sample(100_000).values)
+        moments, sample = data.moments, data.sample(100_000).values
+        return Support(
+            moments.least, moments.greatest, not data.sum(_fractions), sample, data.sum(count_ranges) > 0
+        )
 
 
 def _fractions(part: Observations) -> int:
     """Above 2^53 every float is whole, which then says nothing."""
-    return int(((part.values != np.rint(part.values)) | (np.abs(part.values) > 2**53)).sum())
+    values = part.values if part.ranges is None else part.ranges[np.isfinite(part.ranges)]
+    return int(((values != np.rint(values)) | (np.abs(values) > 2**53)).sum())
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ class Binary(Student):
 
     @classmethod
     def allows(cls, support: Support) -> bool:
-        return support.is_whole and support.least >= 0 and support.greatest <= 1
+        return support.is_whole and not support.is_censored and support.least >= 0 and support.greatest <= 1
 
     @classmethod
     def forms(cls, support: Support) -> list[Likelihood]:
