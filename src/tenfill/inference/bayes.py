@@ -124,7 +124,7 @@ def _settle(
     trained = list(zip(posteriors, (own.data for own in encoded), held, strict=True))
     found = corrections(trained, settled[0].likelihood, holdout, kinds)
     folds = [
-        Fold.of(*split, own.units, posterior)
+        Fold.of(*split, own.units, posterior, holdout)
         for split, own, posterior in zip(splits, encoded, posteriors, strict=True)
     ]
     return _Settled(whole, settled, folds, found, float(r_hat))

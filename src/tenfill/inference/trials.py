@@ -15,8 +15,10 @@ from tenfill.inference.scores import scores_of
 from tenfill.model.model import Adjustment, Model
 from tenfill.model.posterior import Posterior
 from tenfill.model.units import Units
+from tenfill.table.schema import Cells, Schema
 from tenfill.validation.baselines import BASELINES, baseline_names
 from tenfill.validation.calibration import Forecast
+from tenfill.validation.holdout import Holdout
 from tenfill.validation.report import Trial
 
 _PROBES = 2000
@@ -35,13 +37,20 @@ class Fold:
     probes: Ints
     means: Floats
     spreads: Floats
+    wanted: Cells | None
+    wanted_spreads: Floats
 
     @staticmethod
-    def of(train: Dataset, held: Observations, units: Units, posterior: Posterior) -> "Fold":
+    def of(
+        train: Dataset, held: Observations, units: Units, posterior: Posterior, holdout: Holdout
+    ) -> "Fold":
         """The fold on whose training rows a posterior was fitted."""
         probes = np.random.default_rng(0).permuted(np.resize(held.coords, (_PROBES, len(held.shape))), axis=0)
         means = posterior.means(probes)
-        return Fold(train, held, units, probes, means, posterior.spreads(probes, means))
+        asked = _spreads_at(posterior, holdout.schema, holdout.wanted)
+        return Fold(
+            train, held, units, probes, means, posterior.spreads(probes, means), holdout.wanted, asked
+        )
 
     def as_seen(self, symmetry: Symmetry) -> Ints:
         """The held-out cells, with -1 for a label that the training rows lack."""
@@ -64,6 +73,13 @@ class Fold:
         moved = np.median(np.abs(means - self.means) / self.spreads) / max(typical, 1e-9)
         errors = np.sqrt(1 - min(moved**2, 0.5) * 2 / 3)
         return max(1.0, np.median(final.spreads(self.probes, means) / self.spreads) / errors)
+
+
+def _spreads_at(posterior: Posterior, schema: Schema, cells: Cells | None) -> Floats:
+    if cells is None:
+        return np.empty(0)
+    posterior, coords = posterior.extended(schema, cells), cells.appended(schema.shape)
+    return posterior.spreads(coords, posterior.means(coords))
 
 
 def tried(
@@ -105,9 +121,13 @@ def tried(
     if choice := fallback(held, means(adjustments), widths, np.concatenate(correction.spreads), simple):
         adjustments = [replace(own, pivot=choice[1]) for own in leaning[choice[0]]]
         adjustment = replace(adjustment, pivot=choice[1], fallback=BASELINES[choice[0]](data))
+    final = _spreads_at(model.posterior, model.schema, folds[0].wanted)
     trials, rng = [], np.random.default_rng(0)
     for fold, (mean, location, spread) in zip(folds, forecasts(adjustments), strict=True):
         scores = factor * scores_of(likelihood.encode(fold.held), location, factor * spread, rng)
         widening = fold.widening(model.posterior, float(np.median(np.abs(scores))))
-        trials.append(Trial(fold.train, fold.held, mean, widening * spread, (location, scores * spread)))
+        growth = final / (widening * fold.wanted_spreads)
+        trials.append(
+            Trial(fold.train, fold.held, mean, widening * spread, (location, scores * spread), growth)
+        )
     return replace(model, adjustment=adjustment), trials

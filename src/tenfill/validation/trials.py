@@ -29,6 +29,7 @@ class Trial:
     """What a model fitted to `train` predicted for the rows `held`, and the spread it stated, if any.
 
     A model with a latent scale gives its locations there and their errors, as `latent`.
+    `growth` is the final model's spread over this one's, at each of the holdout's wanted cells.
     """
 
     train: Dataset
@@ -36,6 +37,7 @@ class Trial:
     predicted: Floats
     spread: Floats | None = None
     latent: tuple[Floats, Floats] | None = None
+    growth: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,11 @@ class Evidence:
         typical = root_mean_square(errors if is_new.all() else errors[~is_new])
         spreads = [trial.spread for trial in trials if trial.spread is not None]
         stated = np.concatenate(spreads) if spreads else np.hypot(typical, is_new * unknown)
+        if holdout.wanted is not None and (
+            growth := [own.growth for own in trials if own.growth is not None]
+        ):
+            wanted = surroundings.contexts(schema, holdout.wanted)
+            stated = stated * _growth_by_context(contexts, wanted, np.median(growth, axis=0))
         forecast = Forecast(np.concatenate([trial.predicted for trial in trials]), location, stated)
         if len(held) < 2:
             return Evidence(held, contexts, forecast, uncalibrated(data, holdout))
@@ -81,6 +88,13 @@ class Evidence:
         )
         near = apart <= reach[:, None]
         return (np.bincount(each) / (near @ counts) @ near)[which] * self.held.mass
+
+
+def _growth_by_context(held: Ints, wanted: Ints, growth: Floats) -> Floats:
+    """For each held-out row, how much wider the final model is in its context, though it errs no more."""
+    kinds, which = distinct(np.sign(np.vstack([held, wanted])))
+    asked = (growth[which[len(held) :] == kind] for kind in range(len(kinds)))
+    return np.array([max(1, np.median(own)) if len(own) else 1 for own in asked])[which[: len(held)]]
 
 
 def uncalibrated(data: Dataset, holdout: Holdout) -> Calibration:
