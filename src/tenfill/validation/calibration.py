@@ -57,7 +57,11 @@ class Calibration:
         """`spread`, for cells in these contexts."""
         factors, _, is_blind = self.widening.at(contexts)
         spread = factors * stated
-        spread[is_blind] = np.maximum(spread[is_blind], np.interp(stated[is_blind], *self.ignorance))
+        # A model has a prior for a new label, but may not know what an empty fibre or a gap hides from it.
+        first = contexts.shape[1] - len(self.surroundings.footprints)
+        rows = is_blind | (contexts[:, first:] > self.widening.tested[first:]).any(axis=1)
+        most = np.maximum(spread[rows], np.interp(stated[rows], *self.ignorance))
+        spread[rows] = np.where(is_blind[rows], most, np.sqrt(most) * np.sqrt(spread[rows]))
         return spread
 
     def interval(self, predicted: Floats, spread: Floats, level: float) -> tuple[Floats, Floats]:
