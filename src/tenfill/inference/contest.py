@@ -19,9 +19,8 @@ from tenfill.runtime.stages import Stages
 from tenfill.table.schema import Schema
 
 _LEVELS = (np.arange(10) + 0.5) / 10
-_VOID = (
-    0.5  # A contest is void if the winner's loss then falls below this share: it was one of too few columns.
-)
+# A contest is void if the winner's loss then falls below this share: it was one of too few columns.
+_VOID = 0.5
 
 
 @dataclass(frozen=True)
@@ -60,9 +59,9 @@ class Entry:
             )
         rows, (location, own, spread) = Observations.join(held), np.hstack(parts)
         factor = dispersion(likelihood.encode(rows), location, spread)
-        misses = rows.values - likelihood.observe(location + ndtri(_LEVELS)[:, None] * factor * spread)
+        misses = rows.errors(likelihood.observe(location + ndtri(_LEVELS)[:, None] * factor * spread))
         pinball = np.maximum(_LEVELS[:, None] * misses, (_LEVELS[:, None] - 1) * misses)
-        return np.array([pinball.mean(axis=0), rows.values - likelihood.mean(location, factor * own)])
+        return np.array([pinball.mean(axis=0), rows.errors(likelihood.mean(location, factor * own))])
 
 
 def contest(
