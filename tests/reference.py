@@ -57,7 +57,8 @@ def public():
 
 def reference():
     parts = [
-        "# API reference\n\nMade from the docstrings by `python tests/reference.py`. Every name is under `tenfill`.\n"
+        "# API reference\n\nMade from the docstrings by `python tests/reference.py`. "
+        "Every name is under `tenfill`.\n"
     ]
     told = {}
     for name, thing in sorted(public(), key=lambda pair: (pair[0].count("."), pair[0].lower())):

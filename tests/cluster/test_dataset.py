@@ -24,7 +24,7 @@ from tenfill.estimators.inputs import read_problem
 from tenfill.inference.typos import set_typos_aside
 from tenfill.table.problem import Problem
 from tenfill.validation.baselines import BASELINES
-from tenfill.validation.components import find_splits
+from tenfill.validation.components import find_components
 from tenfill.validation.contexts import Surroundings
 from tenfill.validation.holdout import choose_holdout
 
@@ -75,9 +75,9 @@ def test_contexts_baselines_and_typos_do_not_depend_on_the_parts(client):
         problem = read_problem(rows[MODES], rows.y, None, ["c"])
         data, typos = set_typos_aside(problem.data)
         holdout = choose_holdout(problem, 0)
-        surroundings = Surroundings(holdout.footprints, find_splits(data, problem.schema.symmetry))
+        surroundings = Surroundings(holdout.footprints, find_components(data, problem.schema.symmetry))
         train, held = next(holdout.splits(data))
-        assert (typos.values.tolist(), len(surroundings.footprints), len(surroundings.splits)) == (
+        assert (typos.values.tolist(), len(surroundings.footprints), len(surroundings.components)) == (
             [1e6],
             2,
             1,

@@ -10,8 +10,8 @@ from scipy.stats import expon
 import tenfill
 from tenfill.estimators.inputs import read_problem
 from tenfill.validation.calibration import banded_quantiles
+from tenfill.validation.evidence import uncalibrated
 from tenfill.validation.holdout import choose_holdout
-from tenfill.validation.trials import uncalibrated
 
 pytestmark = pytest.mark.filterwarnings("ignore::tenfill.TenfillWarning")
 

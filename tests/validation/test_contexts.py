@@ -9,7 +9,7 @@ from tenfill.data import dataset
 from tenfill.estimators.inputs import read_problem
 from tenfill.table.columns import read_columns
 from tenfill.table.schema import Cells
-from tenfill.validation.components import find_splits
+from tenfill.validation.components import find_components
 from tenfill.validation.contexts import Surroundings
 from tenfill.validation.footprint import Footprint
 
@@ -75,10 +75,10 @@ def test_groups_are_the_connected_components_of_a_pair_of_modes(seed):
     rows, (first, second, _) = problem.data.collect().coords, problem.data.shape
     graph = coo_matrix((np.ones(len(rows)), (rows[:, 0], first + rows[:, 1])), shape=[first + second] * 2)
     groups, cells = connected_components(graph)[1], np.argwhere(np.ones((first, second, 1)))
-    (split,) = find_splits(problem.data, problem.schema.symmetry)
+    (split,) = find_components(problem.data, problem.schema.symmetry)
     np.testing.assert_array_equal(split.separates(cells), groups[cells[:, 0]] != groups[first + cells[:, 1]])
 
 
 def test_lone_cells_are_not_listed_as_groups():
     problem = problem_of(np.vstack([np.argwhere(np.ones((5, 5))), [(7, 7), (8, 8)]]))
-    assert not find_splits(problem.data, problem.schema.symmetry)
+    assert not find_components(problem.data, problem.schema.symmetry)

@@ -20,7 +20,7 @@ def truncated_mean(ranges: Floats) -> Floats:
 
 def truncated_draw(ranges: Floats, rng: np.random.Generator) -> Floats:
     """A draw from within each range."""
-    return truncated_quantile(ranges, -rng.exponential(size=ranges.shape[1]))
+    return truncated_quantile(ranges, -rng.exponential(size=len(ranges.T)))
 
 
 def truncated_quantile(ranges: Floats, log_shares: Floats) -> Floats:

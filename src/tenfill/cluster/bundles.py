@@ -34,7 +34,7 @@ Combine = Callable[[Any, Any], Any]
 
 
 @dataclass(frozen=True)
-class Step:
+class Call:
     """`function(part, *args)`. Given `firsts`, each bundle's first row number, the part's comes second."""
 
     function: Callable[..., Any]
@@ -52,7 +52,7 @@ class Step:
                 first += len(part)
 
 
-def through(steps: Sequence[Step], parts: Sequence[Any], bundle: int) -> Iterator[Any]:
+def through(steps: Sequence[Call], parts: Sequence[Any], bundle: int) -> Iterator[Any]:
     """A bundle's parts after these steps, one at a time."""
     return reduce(lambda made, step: step.each(made, bundle), steps, iter(parts))
 
@@ -77,7 +77,7 @@ class Bundles:
             raise InputError(_GONE)
         return client
 
-    def visit(self, steps: Sequence[Snapshot[Step]], combine: Combine | None = None) -> list[Any]:
+    def visit(self, steps: Sequence[Snapshot[Call]], combine: Combine | None = None) -> list[Any]:
         """Each bundle's list of results of the steps or, given `combine`, one result for each reply."""
         results: dict[int, Any] = {}
         waiting, failures = set(range(len(self.futures))), 0
@@ -140,7 +140,7 @@ class _Round:
 
     release: str
     plan: dict[str, dict[int, Any]]
-    steps: Sequence[Snapshot[Step]]
+    steps: Sequence[Snapshot[Call]]
     combine: Combine | None
 
 

@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import Any, TypeVar
 
 from tenfill.arrays import Ints
-from tenfill.cluster.bundles import Bundles, Combine, Step
+from tenfill.cluster.bundles import Bundles, Call, Combine
 from tenfill.cluster.payloads import Snapshot
 from tenfill.cluster.shuffle import Grouping, shuffle
 from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset, Parts
@@ -23,21 +23,21 @@ class ClusterParts(Parts[Part]):
     as the data, which costs more than the steps do once it no longer fits.
     """
 
-    def __init__(self, bundles: Bundles, steps: Sequence[Snapshot[Step]] = ()) -> None:
+    def __init__(self, bundles: Bundles, steps: Sequence[Snapshot[Call]] = ()) -> None:
         self.bundles, self.steps = bundles, steps
 
     def map(self, function: Callable[..., Result], *args: Any) -> list[Result]:
         return [
-            result for bundle in self.bundles.visit(self._then(Step(function, args))) for result in bundle
+            result for bundle in self.bundles.visit(self._then(Call(function, args))) for result in bundle
         ]
 
     def derive(self, function: Callable[..., Result], *args: Any) -> "ClusterParts[Result]":
-        return ClusterParts(self.bundles, self._then(Step(function, args)))
+        return ClusterParts(self.bundles, self._then(Call(function, args)))
 
     def fold(self, combine: Combine, function: Callable[..., Any], *args: Any) -> Any:
-        return reduce(combine, self.bundles.visit(self._then(Step(function, args)), combine))
+        return reduce(combine, self.bundles.visit(self._then(Call(function, args)), combine))
 
-    def _then(self, step: Step) -> list[Snapshot[Step]]:
+    def _then(self, step: Call) -> list[Snapshot[Call]]:
         return [*self.steps, Snapshot.of(step)]
 
 
@@ -45,7 +45,7 @@ class ClusterDataset(ClusterParts[Observations], Dataset):
     """Observations on the workers of a cluster."""
 
     def __init__(
-        self, shape: tuple[int, ...], bundles: Bundles, steps: Sequence[Snapshot[Step]] = ()
+        self, shape: tuple[int, ...], bundles: Bundles, steps: Sequence[Snapshot[Call]] = ()
     ) -> None:
         super().__init__(bundles, steps)
         self.shape = shape
@@ -53,7 +53,7 @@ class ClusterDataset(ClusterParts[Observations], Dataset):
     @cached_property
     def _firsts(self) -> list[int]:
         """The number of each bundle's first row, and then the number of rows."""
-        return list(accumulate(map(sum, self.bundles.visit(self._then(Step(len, ())))), initial=0))
+        return list(accumulate(map(sum, self.bundles.visit(self._then(Call(len, ())))), initial=0))
 
     @cached_property
     def size(self) -> int:
@@ -70,10 +70,10 @@ class ClusterDataset(ClusterParts[Observations], Dataset):
         return self.size <= MAX_GATHERED_ROWS
 
     def transform(self, function: Callable[..., Observations], *args: Any) -> "ClusterDataset":
-        return ClusterDataset(self.shape, self.bundles, self._then(Step(function, args)))
+        return ClusterDataset(self.shape, self.bundles, self._then(Call(function, args)))
 
     def transform_numbered(self, function: Callable[..., Observations], *args: Any) -> "ClusterDataset":
-        return ClusterDataset(self.shape, self.bundles, self._then(Step(function, args, self._firsts)))
+        return ClusterDataset(self.shape, self.bundles, self._then(Call(function, args, self._firsts)))
 
     def regroup(
         self, route: Callable[[Observations], Ints], groups: int, build: Callable[[int, Observations], Result]

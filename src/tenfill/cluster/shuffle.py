@@ -16,7 +16,7 @@ import numpy as np
 from dask.task_spec import Task, TaskRef
 
 from tenfill.arrays import Ints
-from tenfill.cluster.bundles import Bundles, Step, through
+from tenfill.cluster.bundles import Bundles, Call, through
 from tenfill.cluster.payloads import Payload, Snapshot, unpack
 from tenfill.cluster.workers import Workers, quietly_large
 from tenfill.data.keys import counting_sort
@@ -30,7 +30,7 @@ _FAN = 12  # The most shards into which a stage cuts a bundle.
 class Grouping:
     """The arguments of `Dataset.regroup`, for the parts that `steps` make."""
 
-    steps: Sequence[Snapshot[Step]]
+    steps: Sequence[Snapshot[Call]]
     route: Callable[[Observations], Ints]
     groups: int
     build: Callable[[int, Observations], Any]

@@ -265,7 +265,7 @@ def _read_thresholds(threshold: Any, count: int) -> Floats:
 
 
 def _evident_bounds(support: Support) -> tuple[float, float]:
-    """Zero if no value is below it; and an end of the range at which values pile up, as on a scale of ratings."""
+    """Zero if no value is below it; and an end of the range at which values pile up, as ratings do."""
     counts = np.unique(support.sample, return_counts=True)[1]
     low, high = (
         not support.is_censored and len(own) > 1 and own[0] >= max(10, own[1] / 4)

@@ -1,4 +1,4 @@
-"""From a latent law to a mean that can be believed: its dispersion, its gain, and a baseline to fall back on."""
+"""From a latent law to a mean: its dispersion, its gain, and a baseline to fall back on."""
 
 from collections.abc import Mapping
 from dataclasses import replace

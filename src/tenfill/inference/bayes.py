@@ -38,7 +38,7 @@ _WITHOUT_FIBRES = (
 
 @dataclass(frozen=True)
 class BayesFit:
-    """A model with its trials and then, if it holds observations, the same for its best form that does not."""
+    """A model with its trials and, if it holds observations, the same for its best form without."""
 
     models: list[tuple[Model, list[Trial]]]
     converged: bool
@@ -61,7 +61,7 @@ class _Settled:
 def fit_bayes(
     data: Dataset, holdout: Holdout, forms: Sequence[Likelihood], seed: int, budget: float, stages: Stages
 ) -> BayesFit:
-    """Fit under the best of some `forms` of likelihood, within about `budget` seconds, which may be infinite."""
+    """Fit under the best of some `forms` of likelihood, within about `budget` seconds."""
     began, schema = time.monotonic(), holdout.schema
     # Chains settle in different optima, so their average beats any one, unless rows abound.
     ample = data.size > min(_MANY_ROWS, max(_MANY_ROWS / 5, 500 * sum(data.shape)))
@@ -106,7 +106,7 @@ def _settle(
     stages: Stages,
     deadline: float,
 ) -> _Settled:
-    """Everything that held-out rows decide. Its layouts and blocks are as large as what comes next, and end here."""
+    """Everything that held-out rows decide. Its large layouts and blocks are freed on return."""
     advance("Sorting", 0.0)
     # Few rows need more folds, for intervals that rest on enough errors.
     count, schema = 4 if data.size <= _FEW_ROWS / 4 else 2 if data.size <= _FEW_ROWS else 1, holdout.schema
@@ -117,14 +117,12 @@ def _settle(
     entry = contest(forms, data, splits, schema, chains, seed, stages, deadline)
     runner, held, whole, encoded = entry.burn_in.runner, entry.burn_in.held, entry.whole, entry.folds
     run = entry.run
-    r_hat = np.mean(
-        [
-            split_r_hat(run.blocks[k :: len(held)], schema.symmetry, rows.coords[:2000])
-            for k, rows in enumerate(held)
-        ]
-    )
-    settled, posteriors, r_hat = run.chains, runner.posteriors(run), np.inf if runner.is_late else r_hat
-    errors = run.errors
+    r_hats = [
+        split_r_hat(run.blocks[k :: len(held)], schema.symmetry, rows.coords[:2000])
+        for k, rows in enumerate(held)
+    ]
+    r_hat = np.inf if runner.is_late else float(np.mean(r_hats))
+    settled, posteriors, errors = run.chains, runner.posteriors(run), run.errors
     del entry, runner, run
     trained = list(zip(posteriors, (own.data for own in encoded), held, strict=True))
     found = corrections(trained, settled[0].likelihood, holdout, kinds)
@@ -132,4 +130,4 @@ def _settle(
         Fold.of(*split, own.units, posterior, holdout)
         for split, own, posterior in zip(splits, encoded, posteriors, strict=True)
     ]
-    return _Settled(whole, settled, folds, found, errors, float(r_hat))
+    return _Settled(whole, settled, folds, found, errors, r_hat)

@@ -22,8 +22,6 @@ from tenfill.model.units import Units, fences
 from tenfill.table.schema import Schema
 from tenfill.validation.baselines import fit_additive
 
-Split = tuple[Dataset, Observations]
-
 
 @dataclass(frozen=True)
 class Encoded:

@@ -23,7 +23,7 @@ _MARGINS = {False: 0.001, True: 0.003}
 
 @dataclass(frozen=True)
 class Correction:
-    """The `amounts` for the first `terms` kinds of term, and the `means` and `spreads` of each fold's rows."""
+    """The `amounts` for the first `terms` kinds of term, and each fold's `means` and `spreads`."""
 
     terms: int
     amounts: Floats

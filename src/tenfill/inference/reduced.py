@@ -10,7 +10,7 @@ from tenfill.validation.report import Report
 
 @dataclass(frozen=True)
 class Reduced:
-    """The `amounts` for just the first `terms` terms of a model, their `adjustment`, and how far to trust them."""
+    """The `amounts` for a model's first `terms` terms, their `adjustment`, and how far to trust them."""
 
     terms: int
     amounts: Floats

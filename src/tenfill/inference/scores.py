@@ -41,7 +41,7 @@ def scored(part: Observations, posterior: Posterior, shift: float = 0.0) -> Obse
 
 
 def tail_sums(terms: Floats, scores: Floats) -> Floats:
-    """What `credible_total` needs of some terms: the sum of the ordinary ones, and of the rest and their squares."""
+    """For `credible_total`: the sums of the ordinary terms, of the far ones, and of their squares."""
     far = np.abs(scores) > CLIP
     return np.array([terms[~far].sum(), terms[far].sum(), terms[far] @ terms[far]])
 

@@ -28,7 +28,8 @@ _PROBES = 2000
 class Fold:
     """A split of the rows, and the `units` of its chains.
 
-    The `probes` are cells like the held-out ones that no chain is given later, with their `means` and `spreads`.
+    The `probes` are cells like the held-out ones that no chain is ever given, with their `means` and
+    `spreads`.
     """
 
     train: Dataset

@@ -41,7 +41,7 @@ def label_units(rows: Observations, schema: Schema, likelihood: Likelihood) -> F
         log(likelihood.latent(np.exp([0, _LARGE])))
     )  # It is a ratio of values, not of their roots.
     sized = rows if logarithmic else rows.take(rows.values != 0)
-    logs = _log_sizes(replace(sized, values=log(sized.values), ranges=None), symmetry, large)
+    logs = _log_sizes(replace(sized, values=log(sized.values), ranges=None), symmetry, float(large))
     total = sum(own[codes] for own, codes in zip(logs, rows.coords.T, strict=True))
     values = rows.values - total if logarithmic else rows.values / np.exp(total)
     plain = [mode for mode in range(len(logs)) if len(symmetry.orbit(mode)) == 1 and len(values)]
@@ -131,7 +131,7 @@ def _own_units(values: Floats, codes: Ints, size: int) -> tuple[float, Floats, F
 
 
 def _stand_out(logs: Floats, errors: Floats, sure: Bools, large: float) -> Bools:
-    """Which logarithms of ratios to the usual label are beyond their standard `errors`, and the others' range."""
+    """Which logarithms of ratios to the usual label lie beyond their `errors` and the others' range."""
     usual = min(3 * _MAD * np.median(np.abs(logs[sure])), _SMALL)
     return (logs > max(large, usual) + 2.5 * errors) | (logs < -_SMALL - 2.5 * errors)
 

@@ -22,7 +22,7 @@ from tenfill.table.schema import Cells, Schema
 class Units(Part):
     """A latent value is `centre + scale * z`, and z is fitted, cut at `limit`. Weights count in `weight`s.
 
-    Where labels differ too much for that, it is `level + size * (base + stretch * (centre + scale * z))`, with
+    Where labels differ too much, it is `level + size * (base + stretch * (centre + scale * z))`, with
     sums and products over the cell's labels. `labels` holds the stretch, base, size, level and doubt of
     each table row, or nothing. The doubt is a variance of z, for a label whose size is not known.
     """
@@ -53,7 +53,8 @@ class Units(Part):
         )
         units = replace(units, centre=moments.mean, scale=moments.deviation, limit=float(min(limit, 1e9)))
         if sample.ranges is not None and moments.deviation:
-            units = replace(units, **_censored_normal(sample, moments.mean, moments.deviation))
+            centre, scale = _censored_normal(sample, moments.mean, moments.deviation)
+            units = replace(units, centre=centre, scale=scale)
         for mode, (own, known) in enumerate(zip(units._by_mode(data.shape), schema.positions, strict=False)):
             seen = sum(data.counts[other] for other in schema.symmetry.orbit(mode)) > 0
             line = None if known is None else (known[seen], known[~seen])
@@ -107,7 +108,7 @@ class Units(Part):
         return level + size * (base + stretch * self.centre), size * stretch * self.scale, doubt
 
 
-def _censored_normal(sample: Observations, centre: float, scale: float) -> dict[str, float]:
+def _censored_normal(sample: Observations, centre: float, scale: float) -> tuple[float, float]:
     """The likeliest normal law of values, some of which give only a range. It stays near the given one."""
     lower, upper = spans = sample.rescaled(centre, scale).spans[:: len(sample) // 5000 + 1].T
     (ranges, counts), exact = (
@@ -126,7 +127,7 @@ def _censored_normal(sample: Observations, centre: float, scale: float) -> dict[
         method="Nelder-Mead",
         options={"initial_simplex": np.tri(3, 2, -1), "xatol": 0.01, "fatol": 0.01},
     ).x
-    return {"centre": float(centre + scale * mean), "scale": float(scale * np.exp(log_deviation))}
+    return float(centre + scale * mean), float(scale * np.exp(log_deviation))
 
 
 def fences(values: Floats) -> tuple[float, float]:

@@ -24,7 +24,7 @@ def migrated(old: Section) -> Section:
 
 
 def add_reduced(estimator: Any) -> None:
-    """Say what a loaded `Completer` would lose with its residuals, from how much they add to its estimates."""
+    """Say what a loaded `Completer` would lose with its residuals, from what they add to it."""
     model = estimator.model_
     if not model.terms or not isinstance(term := model.terms[-1], FibreMeans):
         return
@@ -71,7 +71,7 @@ def _calibration(old: Section, n_modes: int) -> Section:
         old,
         scores=np.linspace(-4.0, 4.0, 81),
         footprints=footprints,
-        splits=[],
+        components=[],
         contexts=contexts,
         factors=np.array(factors, float),
         tested=every,

@@ -119,7 +119,7 @@ class EncodedTable:
 
     @property
     def observations(self) -> Observations:
-        """The rows that a fit counts. Where a number must stand for a value below a limit, it is half that."""
+        """The rows that a fit counts. Half of an upper limit stands in for its value."""
         values = self.values
         if self.censored is not None:
             values = np.where((self.censored < 0) & (values > 0), values / 2, values)

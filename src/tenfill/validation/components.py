@@ -15,7 +15,7 @@ _LEAST_ROWS = 8  # A smaller group would give its cells away, and a model knows 
 
 
 @dataclass(frozen=True)
-class Split:
+class Components:
     """The connected components of the graph in which observations link the labels of two `modes`.
 
     `groups` numbers the component of each label of either mode, with -1 where it is tiny.
@@ -39,21 +39,21 @@ def label_counts(data: Dataset, symmetry: Symmetry) -> list[Ints]:
     return [np.sum([data.counts[mode] for mode in orbit], axis=0) for orbit in orbits]
 
 
-def find_splits(data: Dataset, symmetry: Symmetry) -> tuple[Split, ...]:
+def find_components(data: Dataset, symmetry: Symmetry) -> tuple[Components, ...]:
     """The pairs of modes whose labels fall into several groups."""
     roots = data.fold(_merged, _forest, symmetry)
     while (roots != (higher := roots[roots])).any():
         roots = higher
     trees = [np.split(row, np.cumsum(data.shape[:-1])) for row in roots.reshape(len(data.shape), -1)]
-    splits, counts = [], label_counts(data, symmetry)
+    components, counts = [], label_counts(data, symmetry)
     for first, second in combinations(range(len(data.shape)), 2):
         is_large = np.bincount(trees[second][first], counts[first], len(roots)) >= _LEAST_ROWS
         if is_large.sum() > 1:
             numbers = np.where(is_large, is_large.cumsum(), -1).astype(np.int32)
-            splits.append(
-                Split((first, second), (numbers[trees[second][first]], numbers[trees[first][second]]))
+            components.append(
+                Components((first, second), (numbers[trees[second][first]], numbers[trees[first][second]]))
             )
-    return tuple(splits)
+    return tuple(components)
 
 
 def _forest(part: Observations, symmetry: Symmetry) -> Ints:

@@ -8,7 +8,7 @@ from tenfill.arrays import Bools, Floats, Ints
 from tenfill.data.dataset import Dataset
 from tenfill.data.keys import hash_rows
 from tenfill.table.schema import Cells, Schema
-from tenfill.validation.components import Split, find_splits, label_counts
+from tenfill.validation.components import Components, find_components, label_counts
 from tenfill.validation.footprint import Footprint, gaps_around, positions_of, usual_gap
 
 MAX_LEVEL = 20
@@ -18,18 +18,18 @@ MAX_LEVEL = 20
 class Surroundings:
     """What is kept of where the observations lie. It gives each cell a context, which is a row of levels.
 
-    There is a level for each mode (its label is new), one for the `splits` (its labels are not linked),
+    There is a level for each mode (its label is new), one for the `components` (its labels are not linked),
     and one for each of the `footprints` (it lies outside). Zero says no. Along an ordered mode, level k
     says that the nearest observation is up to 2 ** (k - 1) steps away.
     """
 
     footprints: tuple[Footprint, ...] = ()
-    splits: tuple[Split, ...] = ()
+    components: tuple[Components, ...] = ()
 
     def fits(self, schema: Schema) -> bool:
         """Whether they speak only of modes that this schema has, and of orders that it has."""
         named = {mode for own in self.footprints for mode in own.modes}.union(
-            *(own.modes for own in self.splits)
+            *(own.modes for own in self.components)
         )
         along = {footprint.ruler.mode for footprint in self.footprints if footprint.ruler}
         ordered = {mode for mode, positions in enumerate(schema.positions) if positions is not None}
@@ -51,8 +51,8 @@ class Surroundings:
                 own = _depth_levels(gaps.min(axis=0) / usual_gap(known)).clip(1)
             first = schema.symmetry.orbit(mode)[0]
             levels[is_new, first] = np.maximum(levels[is_new, first], own)
-        for split in self.splits:
-            levels[:, n_modes] |= split.separates(coords)
+        for own in self.components:
+            levels[:, n_modes] |= own.separates(coords)
         for column, footprint in enumerate(self.footprints, n_modes + 1):
             depths = footprint.gaps(schema, cells).min(axis=0)
             own = _depth_levels(depths) * np.isfinite(depths) if footprint.ruler else depths > 0
@@ -64,7 +64,7 @@ class Surroundings:
     def held_out(self, schema: Schema, train: Dataset, coords: Ints) -> Ints:
         """The contexts that held-out rows have among the rows `train`."""
         footprints = tuple(footprint.within(train, schema) for footprint in self.footprints)
-        own = Surroundings(footprints, self.splits and find_splits(train, schema.symmetry))
+        own = Surroundings(footprints, self.components and find_components(train, schema.symmetry))
         seen = [counts > 0 for counts in label_counts(train, schema.symmetry)]
         return own.contexts(schema, Cells.known(coords), seen)
 

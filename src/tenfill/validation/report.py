@@ -13,9 +13,9 @@ from tenfill.table.schema import Cells
 from tenfill.validation.baselines import BASELINES, baseline_names
 from tenfill.validation.calibration import Calibration, Forecast, root_mean_square
 from tenfill.validation.checks import data_warnings
+from tenfill.validation.evidence import Evidence, Trial, uncalibrated
 from tenfill.validation.holdout import Holdout
-from tenfill.validation.sizes import label_variances, matched_sizes
-from tenfill.validation.trials import Evidence, Trial, uncalibrated
+from tenfill.validation.variances import label_variances, matched_sizes
 
 __all__ = ["Outlier", "Report", "Trial", "assess", "standard_error"]
 
@@ -121,8 +121,8 @@ def assess(
         untested, blind = (float(own.mean()) for own in calibration.widening.at(contexts)[1:])
         if blind or untested > 0.05:
             found.append(_UNTESTED.format(max(untested, 0.01)))
-    if calibration.surroundings.splits and holdout.wanted is None:
-        names = (holdout.schema.names[mode] for mode in calibration.surroundings.splits[0].modes)
+    if calibration.surroundings.components and holdout.wanted is None:
+        names = (holdout.schema.names[mode] for mode in calibration.surroundings.components[0].modes)
         found.append(_SPLIT.format(*names))
 
     def measured(predicted: Floats) -> float:

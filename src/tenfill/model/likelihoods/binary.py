@@ -1,4 +1,4 @@
-"""Zeros and ones, as the sign of a latent value with normal noise: the probit model (Albert and Chib, 1993)."""
+"""Zeros and ones, as the sign of a latent value: the probit model (Albert and Chib, 1993)."""
 
 from dataclasses import dataclass, replace
 

@@ -1,4 +1,4 @@
-"""Values at or above zero, whose root or logarithm has the noise. A zero is any latent value below a floor."""
+"""Values at or above zero, whose root or logarithm has the noise. A zero is any value below a floor."""
 
 from dataclasses import dataclass, replace
 

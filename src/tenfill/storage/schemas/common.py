@@ -9,7 +9,7 @@ from tenfill.storage.values import Section
 from tenfill.table.mode import Mode
 from tenfill.table.schema import Schema
 from tenfill.validation.calibration import Calibration
-from tenfill.validation.components import Split
+from tenfill.validation.components import Components
 from tenfill.validation.contexts import Surroundings
 from tenfill.validation.footprint import Footprint, Ruler
 from tenfill.validation.report import Report
@@ -68,9 +68,9 @@ def write_trust(report: Report, calibration: Calibration) -> Section:
             typical=calibration.typical,
             unknown=calibration.unknown,
             footprints=list(map(_write_footprint, surroundings.footprints)),
-            splits=[
+            components=[
                 Section(modes=list(s.modes), first=s.groups[0], second=s.groups[1])
-                for s in surroundings.splits
+                for s in surroundings.components
             ],
             contexts=widening.contexts,
             factors=widening.factors,
@@ -91,7 +91,7 @@ def read_trust(stored: Section, schema: Schema) -> tuple[Report, Calibration]:
     scores, centres = own.array("scores", float, None), own.array("centres", float, None)
     quantiles = own.array("quantiles", float, len(centres), len(scores))
     surroundings = Surroundings(
-        tuple(map(_read_footprint, own["footprints"])), tuple(map(_read_split, own["splits"]))
+        tuple(map(_read_footprint, own["footprints"])), tuple(map(_read_components, own["components"]))
     )
     factors, levels = own.array("factors", float, None), len(schema.modes) + 1 + len(surroundings.footprints)
     widening = Widening(
@@ -118,8 +118,8 @@ def _read_footprint(stored: Section) -> Footprint:
     return Footprint(modes, ruler, starts, own.array("ends", np.uint64, len(starts)))
 
 
-def _read_split(stored: Section) -> Split:
+def _read_components(stored: Section) -> Components:
     first, second = map(int, stored["modes"])
-    return Split(
+    return Components(
         (first, second), (stored.array("first", np.int32, None), stored.array("second", np.int32, None))
     )

@@ -17,7 +17,7 @@ from tenfill.validation.calibration import (
     ignorance,
     root_mean_square,
 )
-from tenfill.validation.components import find_splits
+from tenfill.validation.components import find_components
 from tenfill.validation.contexts import MAX_LEVEL, Surroundings, distances, distinct
 from tenfill.validation.holdout import Holdout
 from tenfill.validation.holes import LEAST_LABELS
@@ -53,7 +53,7 @@ class Evidence:
     def of(data: Dataset, holdout: Holdout, trials: Sequence[Trial]) -> "Evidence":
         """Pool one or more trials of a model that was then fitted to `data`."""
         schema, held = holdout.schema, Observations.join([trial.held for trial in trials])
-        surroundings = Surroundings(holdout.footprints, find_splits(data, schema.symmetry))
+        surroundings = Surroundings(holdout.footprints, find_components(data, schema.symmetry))
         contexts = np.vstack([surroundings.held_out(schema, own.train, own.held.coords) for own in trials])
         location, errors = np.hstack(
             [trial.latent or (trial.predicted, trial.held.values - trial.predicted) for trial in trials]
