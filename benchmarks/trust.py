@@ -20,13 +20,17 @@ FLOOR, COVERAGE, FACTOR = 1.1, 0.8, 1.25
 
 @dataclass(frozen=True)
 class Outcome:
-    """How a scenario was filled: the RMSE `met` and `reported`, and which hidden values were `covered`."""
+    """How a scenario was filled: the RMSE `met` and `reported`, and which hidden values were `covered`.
+
+    It is clearly worse if it misses the floor by over two standard errors, cell for cell against a baseline.
+    """
 
     scenario: Scenario
     met: float
     met_se: float
     reported: float
     baselines: dict[str, float]
+    is_clearly_worse: bool
     covered: Bools
     is_possible: bool
     seconds: float
@@ -98,12 +102,15 @@ def outcome(case: Scenario, n_jobs: int | None = 1) -> Outcome:
     def rmse(estimates: Floats) -> float:
         return float(np.sqrt(np.mean((estimates - truth) ** 2)))
 
+    simple = {name: own[case.hidden] for name, own in simple_estimates(case)}
+    excess = (mean - truth) ** 2 - (FLOOR * (np.array(list(simple.values())) - truth)) ** 2
     return Outcome(
         case,
         rmse(mean),
         float(np.std((mean - truth) ** 2) / np.sqrt(len(truth)) / (2 * rmse(mean) or 1.0)),
         model.report_.holdout_rmse,
-        {name: rmse(own[case.hidden]) for name, own in simple_estimates(case)},
+        {name: rmse(own) for name, own in simple.items()},
+        bool((excess.mean(axis=1) > 2 * excess.std(axis=1) / np.sqrt(len(truth))).any()),
         (lower <= truth) & (truth <= upper),
         bool(is_possible and (lower <= upper).all()),
         seconds,
@@ -117,6 +124,7 @@ def summary(name: str, outcomes: Sequence[Outcome]) -> list[object]:
     return [
         name,
         f"{sum(not own.faults for own in outcomes)} of {len(outcomes)}",
+        sum(not own.faults or (own.faults == ["error"] and not own.is_clearly_worse) for own in outcomes),
         geometric_mean(own.against_baseline for own in outcomes),
         f"{np.mean([own.covered.mean() for own in outcomes]):.1%}",
         f"{np.mean(shares):.1%}" if (shares := [own.mean() for own in large if len(own)]) else "",
@@ -148,7 +156,14 @@ def main() -> None:
             groups.setdefault(getattr(own.scenario, trait), []).append(own)
     for name, least, most in (("under 200 rows", 0, 200), ("200 rows or more", 200, np.inf)):
         groups[name] = [own for own in outcomes if least <= (~own.scenario.hidden).sum() < most]
-    header = ["Scenarios", "Pass", "RMSE / best baseline", "Covered", "Largest labels covered"]
+    header = [
+        "Scenarios",
+        "Pass",
+        "Or miss by noise",
+        "RMSE / best baseline",
+        "Covered",
+        "Largest labels covered",
+    ]
     table(
         [*header, "Median reported / met", f"Within {FACTOR}", "Give or take the noise in what was met"],
         (summary(name, group) for name, group in groups.items() if group),

@@ -271,7 +271,8 @@ def _evident_bounds(support: Support) -> tuple[float, float]:
         not support.is_censored and len(own) > 1 and own[0] >= max(10, own[1] / 4)
         for own in (counts, counts[::-1])
     )
-    least = support.least if low else 0.0 if support.least >= 0 else -np.inf
+    starts_at_one = high and support.is_whole and support.least >= 1  # A scale with a top, and no zero on it.
+    least = support.least if low else float(starts_at_one) if support.least >= 0 else -np.inf
     return least, support.greatest if high else np.inf
 
 

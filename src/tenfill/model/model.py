@@ -44,6 +44,7 @@ class Adjustment:
         if self.fallback is not None:
             images = self.fallback.predict(symmetry.images(symmetry.canonical(coords)))
             mean += share(spreads, self.pivot) * (images.reshape(len(symmetry.swaps), -1).mean(axis=0) - mean)
+            mean = np.minimum(mean, likelihood.ceiling)
         return Forecast(mean, mean if likelihood.is_linear else location, doubted)
 
 
