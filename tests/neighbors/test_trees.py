@@ -183,11 +183,30 @@ def test_distances_equal_the_formulas_written_out(n, modes, rows, depth):
     near = np.array([[tree[-2].get(label, 0.0) for label in range(n)] for tree in layers])
     far = np.array([[tree[-1].get(pair, 0.0) for pair in columns] for tree in layers])
     expected = [[(near[u] - near[v]) @ matrix @ (far[u] - far[v]) / p for v in range(n)] for u in range(n)]
+    if not depth:  # The labels' mean squares stand in for G[u, u].
+        chance = np.mean([sum((u, pair) in m2 for u in range(n)) / (n - 1) for _, pair in m1])
+        values = [
+            [value for m in (m1, m2) for (label, _), value in m.items() if label == u] for u in range(n)
+        ]
+        own = np.array([chance * np.mean(np.square(row or 0)) for row in values]) / p
+        own -= np.einsum("uc,uc->u", matrix, far) / p
+        expected = expected + (own[:, None] + own) * (1 - np.eye(n))
 
     found, ended = tree_distances(graph, second, slice(0, n), depth, p)
     np.testing.assert_allclose(found, expected, atol=1e-12)
     assert ended == sum(not tree[-1] for tree in layers)
     assert np.any(expected) or ended == n
+
+
+@pytest.mark.parametrize("symmetric", [None, (0, 1, 2)])
+def test_depth_0_tells_sizes_apart_as_well_as_signs(symmetric):
+    rng = np.random.default_rng(0)
+    sizes = np.linspace(-1, 1, 90)
+    coords = rng.integers(90, size=(300_000 if symmetric else 900_000, 3), dtype=np.int32)
+    observed = Observations(coords, sizes[coords].prod(axis=1), (90,) * 3)
+    table = measure_trees(observed, symmetry_of(3, symmetric), 0, 0).distances[0].table
+    truth = (sizes[:, None] - sizes) ** 2
+    assert np.corrcoef(table.ravel(), truth.ravel())[0, 1] > 0.95
 
 
 def test_an_asymmetric_tensor_is_the_symmetric_one_over_all_its_labels():

@@ -146,8 +146,25 @@ def tree_distances(
 
     ended = sum(parallel_map(grow, tasks))
     parallel_map(multiply, chunks(len(roots), 4 * _ROOTS_PER_TASK))
+    if not depth:
+        np.fill_diagonal(near, own_products(graph, second[block], block) / density)
     one_way = np.subtract(near.diagonal()[:, None], near, out=far)
     return one_way + one_way.T, ended
+
+
+def own_products(graph: BipartiteGraph, second: sparse.csr_array, block: slice) -> Floats:
+    """What p G_uu stands for at depth 0, for the labels in `block`, whose rows of M2 are `second`.
+
+    As printed it is zero, since no cell is in both sets. For u != v, p G_uv is a mean product of values
+    times the chance that u has one of v's tuples in the second set. Here it is the mean square times that.
+    """
+    size, starts = second.shape[0], graph.starts[block.start : block.stop + 1]
+    edges = slice(starts[0], starts[-1])
+    holders = np.bincount(second.indices, minlength=second.shape[1])[graph.targets[edges] - graph.labels]
+    chance = holders.sum() / max(len(holders) * (size - 1), 1)
+    owners = np.repeat(np.tile(np.arange(size), 2), np.append(np.diff(starts), np.diff(second.indptr)))
+    squares = np.bincount(owners, np.append(graph.weights[edges], second.data) ** 2, size)
+    return chance * squares / np.bincount(owners, minlength=size).clip(1)
 
 
 def paper_depth(labels: int, density: float, modes: int) -> int:
