@@ -3,7 +3,9 @@ import polars as pl
 import pytest
 from sos.helpers import REFERENCE, noise_penalty, orthogonal, sample
 
-from tenfill import InputError, LimitError, SoSCompleter, SoSRegressor, TenfillWarning, sos
+from tenfill import InputError, LimitError, SoSCompleter, SoSRegressor, TenfillWarning, load, sos
+from tenfill.sos.designs import Completion
+from tenfill.sos.objective import Objective
 
 
 def fit_reference(case, degree, solver):
@@ -104,10 +106,54 @@ def test_validation_beats_the_certified_penalty_and_calibrates():
     tensor = orthogonal(rng, (20, 18, 16), [60, 40])[0] + 5
     (cells, values), (new_cells, new_values) = (sample(rng, tensor, 2500, 0.1) for _ in range(2))
     model = SoSCompleter().fit(cells, values)
-    assert np.sqrt(np.mean((model.tensor_ - tensor) ** 2)) < 0.06
-    assert 0.1 < model.alpha_ / noise_penalty(18, 2500, 0.1) < 2
+    assert np.sqrt(np.mean((model.tensor_ - tensor) ** 2)) < 0.03
+    assert 0.1 < model.alpha_ / noise_penalty(18, 2500, 0.1) < 3
     lower, upper = model.predict_interval(new_cells)
     assert 0.85 < np.mean((lower <= new_values) & (new_values <= upper)) < 0.96
+
+
+def test_a_refit_predicts_when_held_out_rows_prefer_it(planted, penalised, tmp_path):
+    tensor, cells, values = planted
+    SoSCompleter().fit(cells, values).save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    found, certified = model.certificate_, model.predict_certified(cells)
+    assert (found.status, found.covers) == ("optimal", "penalised fit")
+    assert "not the refit" in str(found)
+    assert found.objective == pytest.approx(np.mean((certified - values) ** 2) + model.alpha_ * found.norm)
+    assert np.sqrt(np.mean((model.tensor_ - tensor) ** 2)) < 0.02 < np.std(certified - tensor[tuple(cells.T)])
+    assert model.report_.holdout_rmse < 0.9 * np.std(certified - values)
+    assert penalised.certificate_.covers == "predictions"
+    np.testing.assert_array_equal(penalised.predict_certified(cells), penalised.predict(cells))
+
+
+def test_terms_pass_the_usual_limit_while_they_pay():
+    rng = np.random.default_rng(0)
+    cells = np.argwhere(np.ones((16, 16, 16)))
+    model = SoSCompleter(alpha=2e-4, solver="factored").fit(cells, rng.normal(size=len(cells)))
+    assert model.report_.rank > 128
+    assert model.certificate_.objective - model.alpha_ * model.certificate_.norm < 0.02
+
+
+@pytest.mark.parametrize("solver", ["auto", "factored"])
+@pytest.mark.parametrize("kind", ["offset", "spike", "signal"])
+def test_optimal_is_true_beside_huge_values(kind, solver):
+    rng = np.random.default_rng(0)
+    cells = rng.permutation(np.argwhere(np.ones((7, 6, 5))))[:150]
+    huge = {
+        "offset": 1e6,
+        "spike": 1e8 * np.eye(150)[0],
+        "signal": 1e6 * rng.normal(size=7)[cells].prod(axis=1),
+    }
+    values = huge[kind] + rng.normal(size=150)
+    model = SoSCompleter(4, radius=1e10, solver=solver).fit(cells, values)
+    found = model.certificate_
+    assert (found.status, found.lower_bound) == ("optimal", 0)
+    assert max(found.objective, np.mean((model.predict(cells) - values) ** 2)) < 1e-10
+
+
+def test_a_poor_fit_beside_huge_values_is_not_optimal():
+    design = Completion.of(np.zeros((1, 3), int), np.ones(1), np.ones(1), (1, 1, 1))
+    assert Objective(design, radius=2).gap(0, 0.13 / 1e16) == 1
 
 
 @pytest.mark.parametrize("solver", ["sdp", "factored"])
@@ -182,6 +228,7 @@ def test_sensing_chooses_its_penalty():
     tensor, X = orthogonal(rng, (5, 5, 5), [1])[0], rng.normal(size=(100, 5, 5, 5))
     model = SoSRegressor(solver="factored").fit(X, np.tensordot(X, tensor, 3) + 0.05 * rng.normal(size=100))
     assert np.linalg.norm(model.coef_ - tensor) < 0.1
+    assert (model.certified_coef_ is None) == (model.certificate_.covers == "predictions")
     with pytest.raises(InputError, match="shape"):
         model.predict(X[:, :4])
 
@@ -195,6 +242,7 @@ def test_sensing_chooses_its_penalty():
         ({"alpha": -1}, 3, InputError, "alpha"),
         ({"radius": np.nan}, 3, InputError, "radius"),
         ({"max_abs": 0}, 3, InputError, "max_abs"),
+        ({"time_budget": -1}, 3, InputError, "time_budget"),
         ({"degree": 3}, 3, InputError, "degree"),
         ({"solver": "sdp"}, 3, LimitError, "GB.*factored"),
         ({"max_abs": 1}, 3, LimitError, "every cell"),

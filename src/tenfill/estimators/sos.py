@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
+from time import monotonic
 from typing import Any, Self
 
 import numpy as np
@@ -50,13 +51,17 @@ class _Units:
 
 @dataclass(frozen=True)
 class SoSPredictor:
-    """`offset + model`, averaged over the swaps and held to `max_abs`; `fallback` serves unseen labels."""
+    """`offset + model`, averaged over the swaps and held to `max_abs`; `fallback` serves unseen labels.
+
+    Where `model` is a refit, `certified` is the tensor that the certificate covers.
+    """
 
     model: Atoms | Floats
     offset: Additive
     fallback: Additive
     symmetry: Symmetry
     max_abs: float
+    certified: Atoms | Floats | None = None
 
     def at(self, coords: Ints) -> Floats:
         """The estimates at cells, (n, 3), in which a negative code is an unseen label."""
@@ -80,6 +85,7 @@ class _SoSEstimator(Estimator):
         radius: float | None = None,
         alpha: float | None = None,
         solver: str = "auto",
+        time_budget: float | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -87,12 +93,18 @@ class _SoSEstimator(Estimator):
         self.radius = radius
         self.alpha = alpha
         self.solver = solver
+        self.time_budget = time_budget
         self.random_state = random_state
         self.n_jobs = n_jobs
 
     @property
     def _validates(self) -> bool:
         return self.radius is None and self.alpha is None
+
+    def _deadline(self) -> float:
+        """When a fit that begins now has spent `time_budget`."""
+        budget = self.time_budget
+        return np.inf if budget is None else monotonic() + real_number("time_budget", budget, zero=True)
 
     def _check_settings(self, shape: tuple[int, ...]) -> None:
         check_settings(self.degree, self.solver)
@@ -113,22 +125,30 @@ class _SoSEstimator(Estimator):
             return Objective(design, alpha=float(np.clip(alpha, 1e-50, 1e50)))
         return Objective(design)
 
-    def _solve(self, rehearsal: Rehearsal, units: _Units, rng: np.random.Generator) -> tuple[Model, bool]:
-        """The tensor in the data's units, and whether it converged. Sets `certificate_` and `alpha_`."""
+    def _solve(
+        self, rehearsal: Rehearsal, units: _Units, deadline: float, rng: np.random.Generator
+    ) -> tuple[Model, Model | None, bool]:
+        """The tensor that predicts, the certified one if that is another, and whether the fit converged.
+
+        The tensors are in the data's units. Sets `certificate_` and `alpha_`.
+        """
         objective = rehearsal.objective
-        fit = certified_fit(objective, rehearsal.start, int(self.degree), self.solver, rng)
+        fit = certified_fit(objective, rehearsal.start, int(self.degree), self.solver, deadline, rng)
         found = fit.certificate
         self.certificate_ = replace(
             found,
             objective=found.objective * units.value * units.value,
             lower_bound=found.lower_bound * units.value * units.value,
             norm=found.norm * units.tensor,
+            covers="penalised fit" if rehearsal.refit else "predictions",
         )
         self.alpha_ = (
             objective.alpha * units.value * (units.value / units.tensor) if self._validates else self.alpha
         )
-        model = fit.model
-        return model.scaled(units.tensor) if isinstance(model, Atoms) else model * units.tensor, fit.converged
+        model = fit.model.scaled(units.tensor) if isinstance(fit.model, Atoms) else fit.model * units.tensor
+        if rehearsal.refit:
+            return rehearsal.refit(fit.atoms).scaled(units.tensor), model, fit.converged
+        return model, None, fit.converged
 
 
 class SoSCompleter(_SoSEstimator, BaseCompleter):
@@ -136,7 +156,8 @@ class SoSCompleter(_SoSEstimator, BaseCompleter):
 
     It minimises the mean squared error subject to a norm of at most `radius`, or plus `alpha` times the
     norm. Given either, it fits the values as they are. Given neither, it chooses `alpha_` by validation,
-    and (without `max_abs`) fits what is left after the mean or the labels' additive effects.
+    (without `max_abs`) fits what is left after the mean or the labels' additive effects, and predicts from
+    a refit of the solution's terms if held-out rows prefer that.
 
     Parameters
     ----------
@@ -144,13 +165,15 @@ class SoSCompleter(_SoSEstimator, BaseCompleter):
     radius, alpha : at most one of them, above 0.
     max_abs : a bound on the size of every entry, observed or not.
     solver : "sdp" for the full moment program, "factored" for a sum of rank-one terms and a degree-4 proof,
-        or "auto" for the second and then, if the gap is open and the program is small enough, the first.
+        or "auto" for the second and then, while the gap is open, the one-block relaxation and the first.
+    time_budget : the seconds after which "auto" stops tightening the bounds. With None the one block runs
+        only where it is quick, and stops at a gap of a few percent.
     symmetric : modes that share their labels and can be swapped.
     holdout : the pattern in which rows are held out, for validation and for `report_`.
 
     Attributes
     ----------
-    certificate_ : `objective`, `lower_bound`, `gap` and `status` of the fit.
+    certificate_ : `objective`, `lower_bound`, `gap` and `status` of the fit, and what it `covers`.
     alpha_ : the penalty, or None under a radius.
     tensor_ : the estimate of every cell, in the order of `labels_`.
     """
@@ -165,13 +188,20 @@ class SoSCompleter(_SoSEstimator, BaseCompleter):
         alpha: float | None = None,
         max_abs: float | None = None,
         solver: str = "auto",
+        time_budget: float | None = None,
         symmetric: Any = None,
         holdout: Any = "auto",
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(
-            degree, radius=radius, alpha=alpha, solver=solver, random_state=random_state, n_jobs=n_jobs
+            degree,
+            radius=radius,
+            alpha=alpha,
+            solver=solver,
+            time_budget=time_budget,
+            random_state=random_state,
+            n_jobs=n_jobs,
         )
         self.max_abs = max_abs
         self.symmetric = symmetric
@@ -179,7 +209,7 @@ class SoSCompleter(_SoSEstimator, BaseCompleter):
 
     def _fit(self, data: Dataset, holdout: Holdout, seed: int) -> None:
         self._check_data(data)
-        rng = np.random.default_rng(seed)
+        rng, deadline = np.random.default_rng(seed), self._deadline()
         blank, rows = self._centred(data)
         scale = root_mean_square(rows.values, rows.weights) or 1.0
         units = _Units(scale, scale)
@@ -189,7 +219,9 @@ class SoSCompleter(_SoSEstimator, BaseCompleter):
         for train, held in splits:
             train_blank, train_rows = self._centred(train)
             blanks.append(train_blank)
-            folds.append(Fold(_completion(train_rows, scale), partial(_held_error, train_blank, held, scale)))
+            folds.append(
+                Fold(_completion(train_rows, scale), partial(_held_errors, train_blank, held, scale))
+            )
         objective = replace(self._objective(_completion(rows, scale), units), max_abs=blank.max_abs / scale)
         rehearsal = rehearse(objective, folds, rng)
         del folds  # The proof needs the memory.
@@ -202,8 +234,8 @@ class SoSCompleter(_SoSEstimator, BaseCompleter):
             for (train, held), predictor, model in zip(splits, blanks, rehearsal.models, strict=True)
         ]
 
-        model, converged = self._solve(rehearsal, units, rng)
-        self.predictor_ = replace(blank, model=model)
+        model, certified, converged = self._solve(rehearsal, units, deadline, rng)
+        self.predictor_ = replace(blank, model=model, certified=certified)
         rank = len(model) if isinstance(model, Atoms) else None
         self.report_, self.calibration_ = assess(data, holdout, trials, rank=rank, converged=converged)
 
@@ -250,8 +282,17 @@ class SoSCompleter(_SoSEstimator, BaseCompleter):
         predictor, shape = self.predictor_, self.schema_.shape
         predictor.offset.check(shape)
         predictor.fallback.check(shape)
-        if predictor.model.shape != shape:
+        if any(
+            model is not None and model.shape != shape for model in (predictor.model, predictor.certified)
+        ):
             raise InputError("The fitted tensor does not match the labels.")
+
+    def predict_certified(self, X: Any) -> Floats:
+        """`predict` from the tensor that `certificate_` covers, even where a refit makes the predictions."""
+        coords, predictor = self._cells(X).coords, self.predictor_
+        return (
+            predictor if predictor.certified is None else replace(predictor, model=predictor.certified)
+        ).at(coords)
 
     @property
     def tensor_(self) -> Floats:
@@ -269,10 +310,12 @@ class SoSRegressor(_SoSEstimator):
     """Tensor sensing: y is the inner product of an unknown three-way tensor with each tensor in X.
 
     The parameters, `certificate_` and `alpha_` are those of `SoSCompleter`. The fitted tensor is `coef_`,
-    (d1, d2, d3). There is no intercept.
+    (d1, d2, d3). Where that is a refit, `certified_coef_` is the tensor that was certified, and otherwise
+    None. There is no intercept.
     """
 
     coef_: Floats
+    certified_coef_: Floats | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the measurements `y`, (n,), taken with the tensors `X`, (n, d1, d2, d3)."""
@@ -286,7 +329,7 @@ class SoSRegressor(_SoSEstimator):
             if weights.min() < 0 or not weights.any():
                 raise InputError("sample_weight must not be negative, nor zero throughout.")
         self._check_settings(sensors.shape[1:])
-        rng = np.random.default_rng(seed_of(self.random_state))
+        rng, deadline = np.random.default_rng(seed_of(self.random_state)), self._deadline()
         scale = root_mean_square(values, weights) or 1.0
         # BLAS's norm neither overflows nor copies the sensors.
         lengths = np.array([norm(sensor.ravel(), check_finite=False) for sensor in sensors])
@@ -303,10 +346,14 @@ class SoSRegressor(_SoSEstimator):
                 : _fold_count(len(rows) / 10)
             ]:
                 kept = weights * ~np.isin(np.arange(len(weights)), held)
-                folds.append(Fold(design(kept), partial(_sensing_error, design(weights), held)))
+                folds.append(Fold(design(kept), partial(_sensing_errors, design(weights), held)))
         with using_threads(self.n_jobs):
-            model, _ = self._solve(rehearse(self._objective(design(weights), units), folds, rng), units, rng)
+            rehearsal = rehearse(self._objective(design(weights), units), folds, rng)
+            model, certified, _ = self._solve(rehearsal, units, deadline, rng)
         self.coef_ = whole(model)
+        vars(self).pop("certified_coef_", None)  # Only a refit has one of its own, and stores it.
+        if certified is not None:
+            self.certified_coef_ = whole(certified)
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -322,6 +369,11 @@ class SoSRegressor(_SoSEstimator):
     def _check_state(self) -> None:
         if self.coef_.ndim != 3:
             raise InputError("The fitted tensor must have 3 axes.")
+        certified = self.certified_coef_
+        if self.certificate_.covers != "predictions" and (
+            certified is None or certified.shape != self.coef_.shape
+        ):
+            raise InputError("certified_coef_ does not match the fitted tensor.")
 
 
 def _fold_count(held_rows: float) -> int:
@@ -333,10 +385,10 @@ def _completion(rows: Observations, scale: float) -> Completion:
     return Completion.of(rows.coords, rows.values / scale, rows.mass / rows.mass.sum(), rows.shape)
 
 
-def _held_error(blank: SoSPredictor, held: Observations, scale: float, atoms: Atoms) -> float:
+def _held_errors(blank: SoSPredictor, held: Observations, scale: float, atoms: Atoms) -> Floats:
     errors = (held.values - replace(blank, model=atoms.scaled(scale)).at(held.coords)) / scale
-    return float(held.mass @ errors**2)
+    return held.mass * errors**2
 
 
-def _sensing_error(design: Sensing, held: Ints, atoms: Atoms) -> float:
-    return float(design.shares[held] @ (design.values - design.measure(atoms))[held] ** 2)
+def _sensing_errors(design: Sensing, held: Ints, atoms: Atoms) -> Floats:
+    return design.shares[held] * (design.values - design.measure(atoms))[held] ** 2

@@ -9,16 +9,18 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.optimize import brentq, minimize, nnls
+from scipy.optimize import minimize, nnls
 
 from tenfill.arrays import Floats
 from tenfill.runtime.progress import advance
 from tenfill.sos.atoms import Atoms
+from tenfill.sos.designs import Design
 from tenfill.sos.objective import Objective
 from tenfill.sos.results import OPTIMAL_GAP
 from tenfill.sos.tensors import peaks
 
 _SAME_ATOM = 0.9999
+_WIDE_RANK = 1024
 _OVERHEAD = 1e5  # nanoseconds of each evaluation that do not depend on its size
 
 
@@ -28,12 +30,14 @@ class Effort:
 
     Seconds are estimated from sizes, so that a seed gives one result on any machine, and a large problem
     is allowed a fixed number of evaluations instead. `steps` limits the quasi-Newton steps of a round.
+    A `wide` descent may pass `max_rank`, for as long as further atoms pay.
     """
 
     gap: float
     rounds: int
     steps: int
     seconds: float
+    wide: bool = False
 
     @property
     def exact(self) -> bool:
@@ -68,21 +72,23 @@ def max_rank(objective: Objective) -> int:
 
 def descend(objective: Objective, start: Atoms, effort: Effort, rng: np.random.Generator) -> Descent:
     """Minimise `objective` from `start`, ignoring any entry bound."""
-    design, limit = objective.design, max_rank(objective)
+    design, narrow = objective.design, max_rank(objective)
+    limit = _WIDE_RANK if effort.wide else narrow
     budget = max(effort.seconds * 1e9, 20 * effort.seconds * design.work(8))
     atoms, alpha = _reweigh(objective, start.merged(_SAME_ATOM))
     last = np.inf
     for done in range(effort.rounds + 1):
         residuals = design.values - design.measure(atoms)
         value = objective.value(residuals, atoms.mass)
-        work = design.work(len(atoms)) + _OVERHEAD
+        work, many = design.work(len(atoms)) + _OVERHEAD, len(atoms) > narrow
         count = max(8 if work > 1e7 else 16, len(atoms) // 2)
         polished = effort.exact and done > 0
-        found = peaks(design.pull(residuals), count, 25 if polished else 6, rng, atoms if polished else None)
+        starts = atoms if polished and not many else None
+        found = peaks(design.pull(residuals), count, 25 if polished else 6, rng, starts)
         height = found.weights.max(initial=alpha if len(atoms) else 0.0)
         gap = objective.gap(objective.lower_bound(residuals, height), value)
-        full = len(atoms) >= 0.9 * limit and gap > 1e-3
-        stalled = last - value <= (1e-3 * min(gap, 1) if full else 1e-14) * value
+        full = len(atoms) >= 0.9 * narrow and gap > 1e-3
+        stalled = last - value <= (3e-3 if many else 1e-3 * min(gap, 1) if full else 1e-14) * value
         if (
             (gap <= effort.gap and (done or not len(atoms)))
             or stalled
@@ -101,15 +107,25 @@ def descend(objective: Objective, start: Atoms, effort: Effort, rng: np.random.G
         room = int(np.clip(limit - len(atoms), 0, max(4, len(atoms) // 2)))
         atoms, alpha = _reweigh(objective, atoms.beside(fresh.select(slice(room)).scaled(0)))
         # A penalty far below the pull would let the atoms chase noise before the signal is all found.
-        swept = design.sweep(atoms, max(alpha, height / 8), 5) if len(atoms) and gap > 1e-3 else None
+        swept = (
+            design.sweep(atoms, max(alpha, height / 8), 5)
+            if 0 < len(atoms) <= narrow and gap > 1e-3
+            else None
+        )
         atoms = atoms if swept is None else swept
-        budget -= work * 40
-        if len(atoms) and (swept is None or effort.exact or not objective.alpha):
+        budget -= work * (120 if many else 40)
+        if swept is None or effort.exact or not objective.alpha:
             steps = effort.steps if gap < 0.05 or work < 1e6 else min(effort.steps, 20)
-            atoms, evaluations = _move(objective, atoms, alpha, steps)
+            atoms, evaluations = move(objective, atoms, alpha, 60 if many else steps)
             budget -= work * evaluations
         atoms, alpha = _reweigh(objective, atoms.merged(_SAME_ATOM))
     return Descent(atoms, alpha, residuals, gap, full)
+
+
+def refit(design: Design, atoms: Atoms, steps: int) -> Atoms:
+    """The atoms moved towards the least loss, with no penalty to shrink them."""
+    swept = design.sweep(atoms, 0.0, steps) if len(atoms) else atoms
+    return move(Objective(design), atoms, 0.0, 10 * steps)[0] if swept is None else swept
 
 
 def _reweigh(objective: Objective, atoms: Atoms) -> tuple[Atoms, float]:
@@ -123,26 +139,26 @@ def _reweigh(objective: Objective, atoms: Atoms) -> tuple[Atoms, float]:
     tie = 1e-9 * (np.diag(gram) + 1e-6 * np.diag(gram).max()) + 1e-100
     root = np.linalg.cholesky(gram + np.diag(tie))
     linear = pull + 2 * tie * atoms.weights
-    target, slope = solve_triangular(root, np.column_stack([linear, np.ones(len(atoms))]) / 2, lower=True).T
-
-    def weights(alpha: float) -> Floats:
-        return nnls(root.T, target - alpha * slope, maxiter=50 * len(atoms))[0]
-
-    alpha = objective.alpha
-    if weights(alpha).sum() > objective.radius:
-        top = 2 * linear.max()
-        alpha = brentq(lambda alpha: weights(alpha).sum() - objective.radius, 0, top, xtol=1e-15 * top)
-    best = weights(alpha)
+    alpha, steps = objective.alpha, 50 * len(atoms)
+    target = solve_triangular(root, (linear - alpha) / 2, lower=True)
+    best = nnls(root.T, target, maxiter=steps)[0]
+    if best.sum() > objective.radius:  # The radius enters as one more equation, of great weight.
+        heavy = 1e5 * np.diag(root).max()
+        rows = np.vstack([np.full(len(atoms), heavy), root.T])
+        best = nnls(rows, np.append(heavy * objective.radius, target), maxiter=steps)[0]
+        alpha = max(float(best @ (linear - 2 * root @ (best @ root)) / best.sum()), 0.0)
     best *= min(1.0, objective.radius / (best.sum() or 1.0))
     return Atoms(best, atoms.factors).select(best > 0), alpha
 
 
-def _move(objective: Objective, atoms: Atoms, alpha: float, steps: int) -> tuple[Atoms, int]:
+def move(objective: Objective, atoms: Atoms, alpha: float, steps: int) -> tuple[Atoms, int]:
     """Up to `steps` of L-BFGS on all factors at once, and the number of evaluations that they took.
 
     The mass is written as the mean of the factors' cubed lengths, which is smooth and equals it at the best
     balance. A radius enters as an augmented Lagrangian around the multiplier `alpha`.
     """
+    if not len(atoms):
+        return atoms, 0
     design, start = objective.design, atoms.balanced()
     cuts = np.cumsum(design.shape)[:-1]
     fitted = design.measure(atoms)

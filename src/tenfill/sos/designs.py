@@ -32,6 +32,7 @@ class Design(ABC):
     values: Floats
     shares: Floats
     floor = 0.0
+    proximal_seconds = 0.0  # about what the first call of `proximal` adds
 
     @abstractmethod
     def measure(self, model: Model) -> Floats:
@@ -70,6 +71,10 @@ class Design(ABC):
         """The atoms after `count` passes of alternating least squares, or None if that is not offered."""
         return None
 
+    def reweighted(self, weights: Floats) -> "Design":
+        """With the shares multiplied by `weights`, (n,). Only a design of cells takes any but ones."""
+        return self
+
     def loss(self, residuals: Floats) -> float:
         """The mean squared error, given the values less the measurements."""
         return self.floor + float(self.shares @ residuals**2)
@@ -94,8 +99,11 @@ class Completion(Design):
         means = np.bincount(positions, shares * values) / totals
         return Completion(pattern, means, totals, float(shares @ (values - means[positions]) ** 2))
 
+    def reweighted(self, weights: Floats) -> "Completion":
+        return Completion(self.pattern, self.values, self.shares * weights)
+
     def measure(self, model: Model) -> Floats:
-        return entries(model, self.pattern.coords)
+        return entries(whole(model) if self.pattern.is_dense_at(len(model)) else model, self.pattern.coords)
 
     def adjoint(self, amounts: Floats) -> Tensor:
         return SparseTensor(self.pattern, amounts)
@@ -111,7 +119,8 @@ class Completion(Design):
         return np.sum(parallel_map(part, chunks(len(self.values), 1 << 12)), axis=0)
 
     def work(self, rank: int) -> float:
-        return len(self.values) * (20 + rank / 2) + 50 * sum(self.shape) * rank
+        count = prod(self.shape) / 5 if self.pattern.is_dense_at(rank) else len(self.values)
+        return count * (20 + rank / 2) + 50 * sum(self.shape) * rank
 
     @cached_property
     def _layout(self) -> Layout:
@@ -161,6 +170,7 @@ class Sensing(Design):
     def __init__(self, sensors: Floats, gain: float, values: Floats, shares: Floats) -> None:
         self.shape, self.values, self.shares = sensors.shape[1:], values, shares
         self._sensors, self._gain = sensors.reshape(len(sensors), -1), gain
+        self.proximal_seconds = 3e-10 * sensors.size * min(self._sensors.shape)
         self._tasks = chunks(len(sensors), max(64, (1 << 22) // prod(self.shape)))
 
     def measure(self, model: Model) -> Floats:

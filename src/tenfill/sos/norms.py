@@ -16,11 +16,11 @@ from tenfill.sos.designs import Model, Whole, whole
 from tenfill.sos.eigenvalue import ROUNDING
 from tenfill.sos.inputs import read_tensor
 from tenfill.sos.objective import Objective
-from tenfill.sos.proof import injective_bound
+from tenfill.sos.proof import FURTHER_WORK, injective_bound
 from tenfill.sos.results import TARGET_GAP, NormResult, Proof, relative_gap
 from tenfill.sos.routes import Search, check_settings, close_gap
 from tenfill.sos.splitting import Witness
-from tenfill.sos.tensors import DenseTensor, SparseTensor, Tensor, other_modes, peaks
+from tenfill.sos.tensors import DenseTensor, SparseTensor, Tensor, other_modes, peaks, slice_mass
 
 _MAX_DECOMPOSED_CELLS = 2**22
 _MULTIPLIER_ROUNDS = 14
@@ -127,8 +127,7 @@ class _Nuclear(_NormSearch):
         """The mass of the slices' singular value decompositions or, for a sparse tensor, of its fibres."""
         if isinstance(tensor, SparseTensor):
             return min(float(np.sqrt((tensor.unfolding(mode) ** 2).sum(axis=0)).sum()) for mode in range(3))
-        slices = np.moveaxis(tensor.dense(), int(np.argmin(tensor.shape)), 0)
-        return float(np.linalg.svd(slices, compute_uv=False).sum())
+        return slice_mass(tensor.dense())
 
     def factored(self) -> None:
         tensor = self.tensor
@@ -170,7 +169,7 @@ class _Nuclear(_NormSearch):
         )
 
     def _offer_proved(self, direction: Tensor, maxima: Atoms) -> None:
-        bound = injective_bound(direction, maxima, self.rng, thorough=False)
+        bound = injective_bound(direction, maxima, self.rng, FURTHER_WORK)
         if self._offer_dual(direction.dense(), bound.value):
             self.proof = bound.proof
 

@@ -1,11 +1,16 @@
 """The estimators' convex problem, and the lower bound that a dual point gives."""
 
 from dataclasses import dataclass
+from math import sqrt
 
 import numpy as np
 
 from tenfill.arrays import Floats
 from tenfill.sos.designs import Design
+from tenfill.sos.results import OPTIMAL_GAP
+
+# Rounding acts like a change of this size in the values, which moves the root of the optimum no further.
+_BLUR = 1e-13
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,7 @@ class Objective:
 
     def value(self, residuals: Floats, mass: float) -> float:
         """At a feasible tensor with these residuals, (n,), whose norm is at most `mass`."""
-        return self.design.loss(residuals) + self.alpha * mass
+        return float(self.design.loss(residuals) + self.alpha * mass)
 
     def lower_bound(self, residuals: Floats, dual_norm: float, multipliers: float = 0.0) -> float:
         """A bound on the optimum, from any vector r in place of `residuals`.
@@ -37,13 +42,12 @@ class Objective:
             linear -= self.max_abs * multipliers
         if not self.alpha:
             linear -= self.radius * dual_norm
-        if linear <= 0 or not square:
-            return self.design.floor
-        factor = linear / (2 * square)
+        factor = linear / (2 * square) if linear > 0 and square else 0.0
         if self.alpha and factor * dual_norm > self.alpha:
             factor = self.alpha / dual_norm
-        return self.design.floor + factor * linear - factor**2 * square
+        bound = self.design.floor + (factor * (linear - factor * square) if factor else 0.0)
+        return max(sqrt(bound) - _BLUR, 0.0) ** 2
 
     def gap(self, lower: float, upper: float) -> float:
-        """Relative to `upper`, except that an exact fit is not asked to beat rounding."""
-        return max(upper - lower, 0.0) / max(upper, 1e-6)
+        """Relative to `upper`, except that a fit which is exact but for rounding counts as optimal."""
+        return (upper - lower) / max(upper, _BLUR**2 / OPTIMAL_GAP)

@@ -2,61 +2,91 @@
 
 For unit x, y, z, Cauchy-Schwarz gives <G, x (x) y (x) z>^2 <= <y z', M(y z')>, with M as in `slices`.
 Any operator whose quadratic form vanishes on rank-one matrices may be added to M, and the largest
-eigenvalue of the sum bounds the square of the norm. Two such operators are used: one cancels the
-eigenvalue that a symmetric tensor has at the identity, and one makes given maxima into eigenvectors.
+eigenvalue of the sum bounds the square of the norm. Three such operators are used: one cancels the
+eigenvalue that a symmetric tensor has at the identity, one blends M with the unfolding's Gram matrix,
+and one makes given maxima into eigenvectors.
 """
 
 from collections.abc import Callable, Iterator
 from math import prod
 
 import numpy as np
+from scipy.linalg import orth
 from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator, minres
 
 from tenfill.arrays import Floats
 from tenfill.runtime.progress import advance
-from tenfill.sos.atoms import Atoms
-from tenfill.sos.eigenvalue import DENSE_ORDER, ROUNDING, Bound, dense_bound, lanczos_bound
+from tenfill.sos.atoms import Atoms, khatri_rao
+from tenfill.sos.eigenvalue import DENSE_ORDER, ROUNDING, Bound, dense_bound, estimate_largest, lanczos_bound
 from tenfill.sos.slices import SliceSquares
 from tenfill.sos.tensors import Tensor, other_modes
 
 MatrixMap = Callable[[Floats], Floats]
 
-_MAX_STEPS = 120
+_MAX_STEPS = 400
 _USUAL_STEPS = 40
 _MAX_ORDER = 2**24  # entries of the matrices that M acts on
 _MAX_CORRECTION = 2**26  # entries of the matrices K, together
 # In steps of `SliceSquares.work`, of which a core does about 2e9 a second.
-_FIRST_WORK = 2e12  # for the proof that is most likely to be the best
-_FURTHER_WORK = 1e10  # for all others
+FULL_WORK = 2e12  # for the proof that is most likely to be the best
+FURTHER_WORK = 1e10  # for all others
+QUICK_WORK = 1e9  # the same where another route is to follow
 
 
 def injective_bound(
-    tensor: Tensor, maxima: Atoms, rng: np.random.Generator, *, thorough: bool = True
+    tensor: Tensor,
+    maxima: Atoms,
+    rng: np.random.Generator,
+    work: float = FULL_WORK,
+    further: float = FURTHER_WORK,
 ) -> Bound:
     """An upper bound on the injective norm, valid at every degree from 4.
 
     `maxima` are believed to be the highest points, weighted by their heights. The bound meets them if
-    they are right and the tensor is small elsewhere. Unless `thorough`, only quick proofs are tried.
+    they are right and the tensor is small elsewhere. The first proof may take this much
+    `work`, and all others together `further`.
     """
     size = float(np.linalg.norm(tensor.values))
     if not size:
         return Bound(0.0, "dense")
     best = Bound(size**2 * (1 + ROUNDING), "dense")
     goal = maxima.weights.max(initial=0.0) ** 2 * (1 + 1e-6)
-    for bound in _attempts(tensor, maxima, rng, _FIRST_WORK if thorough else _FURTHER_WORK):
+    for bound in _attempts(tensor, maxima, rng, work, further):
         best = min(best, bound)
         if best.value <= goal:
             break
     return Bound(float(np.sqrt(max(best.value, 0))), best.proof)
 
 
-def _attempts(tensor: Tensor, maxima: Atoms, rng: np.random.Generator, allowed: float) -> Iterator[Bound]:
+def spectral_edge(tensor: Tensor, maxima: Atoms, rng: np.random.Generator) -> tuple[float, float]:
+    """Guesses at the least height of `maxima` that `injective_bound` could meet: at all, and quickly."""
+    mode = int(np.argmax(tensor.shape))
+    if (order := prod(tensor.shape) // tensor.shape[mode]) > _MAX_ORDER or len(
+        maxima
+    ) * order > _MAX_CORRECTION:
+        return np.inf, np.inf
+    squares = SliceSquares.of(tensor, mode)
+    operator, steps = _blended(squares), FURTHER_WORK / (squares.work + 20 * order)
+    known = orth(khatri_rao(*(maxima.factors[other][:, : order - 1] for other in other_modes(mode)))).T
+    square = estimate_largest(
+        lambda vector: operator(vector.reshape(squares.shape)).ravel(),
+        rng.standard_normal(order),
+        known,
+        int(np.clip(steps / 4, 1, 30)),
+    )
+    # At x times a semicircle's edge, k steps gain a factor exp(k acosh(x)), and a proof needs about exp(25).
+    margin = 1.004 * np.cosh(25 / np.clip(10 * steps, 25, _MAX_STEPS))
+    return max(square, 0.0) ** 0.5, max(square * margin, 0.0) ** 0.5
+
+
+def _attempts(
+    tensor: Tensor, maxima: Atoms, rng: np.random.Generator, allowed: float, spare: float
+) -> Iterator[Bound]:
     """Bounds on the square of the norm, for as long as the work allows."""
     modes = sorted(range(3), key=lambda mode: -tensor.shape[mode])
     if min(tensor.shape) == 1:  # A matrix, for which the unfolding is exact.
         yield _unfolding_bound(tensor, modes[1], rng)
-    spare = _FURTHER_WORK
     for corrected in (True, False) if len(maxima) else (False,):
         for mode in modes:
             order = prod(tensor.shape) // tensor.shape[mode]
@@ -68,8 +98,8 @@ def _attempts(tensor: Tensor, maxima: Atoms, rng: np.random.Generator, allowed: 
             if work * _USUAL_STEPS + squares.work * rank > allowed:
                 continue
             advance("Proving the bound", 0.0)
-            dense = order <= DENSE_ORDER and order * squares.work <= _FURTHER_WORK
-            yield _slice_bound(squares, tensor, mode, maxima.select(slice(rank)), dense, rng)
+            dense = order <= DENSE_ORDER and order * squares.work <= FURTHER_WORK
+            yield _slice_bound(squares, mode, maxima.select(slice(rank)), dense, rng)
             allowed = spare = spare - work * _USUAL_STEPS
     for mode in modes:
         yield _unfolding_bound(tensor, mode, rng)
@@ -85,9 +115,9 @@ def _unfolding_bound(tensor: Tensor, mode: int, rng: np.random.Generator) -> Bou
 
 
 def _slice_bound(
-    squares: SliceSquares, tensor: Tensor, mode: int, maxima: Atoms, dense: bool, rng: np.random.Generator
+    squares: SliceSquares, mode: int, maxima: Atoms, dense: bool, rng: np.random.Generator
 ) -> Bound:
-    operator = _without_identity(squares, float(tensor.values @ tensor.values))
+    operator = _blended(squares)
     order, leading, allowance = prod(squares.shape), None, 0.0
     if len(maxima):
         left, right = (maxima.factors[other] for other in other_modes(mode))
@@ -103,8 +133,23 @@ def _slice_bound(
     if dense:
         bound = dense_bound(np.array([apply(unit) for unit in np.eye(order)]))
     else:
-        bound = lanczos_bound(apply, order, _MAX_STEPS, rng, leading)
+        steps = int(np.clip(FULL_WORK / 10 / (squares.work + 20 * order), 60, _MAX_STEPS))
+        bound = lanczos_bound(apply, order, steps, rng, leading)
     return Bound(bound.value + allowance, bound.proof)
+
+
+def _blended(squares: SliceSquares) -> MatrixMap:
+    """(1 - t) M + t G'G, for the unfolding G. The share t keeps the slices' eigenvalues in the bulk."""
+    unfolding = squares.unfolding
+    energies = (unfolding**2).sum(axis=1)
+    crosswise = _without_identity(squares, energies.sum())
+    share = min(np.linalg.norm(energies / (energies.max() or 1)) / np.sqrt(unfolding.shape[1]) * 0.6, 0.5)
+
+    def apply(matrix: Floats) -> Floats:
+        spread = (share * (unfolding @ matrix.ravel())) @ unfolding
+        return (1 - share) * crosswise(matrix) + spread.reshape(matrix.shape)
+
+    return apply
 
 
 def _without_identity(squares: SliceSquares, energy: float) -> MatrixMap:

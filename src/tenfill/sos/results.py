@@ -9,7 +9,7 @@ from tenfill.arrays import Floats
 from tenfill.sos.atoms import Atoms
 
 Status = Literal["optimal", "bounded"]
-Route = Literal["sdp", "factored"]
+Route = Literal["sdp", "block", "factored"]
 # Where a bound on an injective norm came from: a checked Gram matrix of the full program, an
 # eigenvalue from a dense solver, or an eigenvalue from Lanczos, which can fail with a stated probability.
 Proof = Literal["moments", "dense", "lanczos"]
@@ -41,7 +41,7 @@ class _Verdict:
         return FAILURE_PROBABILITY if self.proof == "lanczos" else 0.0
 
     def _source(self, solver: Route) -> str:
-        route = "full program" if solver == "sdp" else "factored route"
+        route = {"sdp": "full program", "block": "one block", "factored": "factored route"}[solver]
         risk = self.failure_probability
         return route + (f", wrong with probability under {risk:g}" if risk else "")
 
@@ -80,7 +80,8 @@ class Certificate(_Verdict):
     """How close a fit is to the optimum of the sum-of-squares program.
 
     The fit is feasible and reaches `objective`; nothing feasible goes below `lower_bound`. `gap` is their
-    difference relative to the objective, and `norm` an upper bound on the fit's nuclear norm.
+    difference relative to the objective, and `norm` an upper bound on the fit's nuclear norm. It `covers`
+    the tensor that makes the predictions, or else only the penalised fit, where a refit makes them.
     """
 
     objective: float
@@ -90,9 +91,11 @@ class Certificate(_Verdict):
     degree: int
     solver: Route
     proof: Proof
+    covers: Literal["predictions", "penalised fit"] = "predictions"
 
     def __str__(self) -> str:
+        caveat = "; it covers the penalised fit, not the refit that makes the predictions"
         return (
             f"{self.status}: objective {self.objective:.7g}, lower bound {self.lower_bound:.7g}, "
             f"gap {self.gap:.2g} (degree {self.degree}, {self._source(self.solver)})"
-        )
+        ) + (caveat if self.covers == "penalised fit" else "")

@@ -1,8 +1,9 @@
-"""The choice between the factored route and the full program, for norms and fits alike."""
+"""The choice among the factored route, the one block and the full program, for norms and fits alike."""
 
 from abc import ABC, abstractmethod
 from functools import partial
 from numbers import Integral
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,14 @@ _QUICK_WORK = 6e7
 
 
 class Search(ABC):
-    """The best bounds so far on a problem over tensors of this `shape`, and the last route taken."""
+    """The best bounds so far on a problem over tensors of this `shape`, and the last route taken.
+
+    At `deadline`, a reading of `time.monotonic`, "auto" stops tightening them.
+    """
 
     shape: tuple[int, ...]
     route: Route = "factored"
+    deadline = np.inf
 
     @property
     @abstractmethod
@@ -35,6 +40,9 @@ class Search(ABC):
     @abstractmethod
     def factored(self) -> None:
         """Take the factored route."""
+
+    def one_block(self) -> None:  # noqa: B027
+        """Take the one-block relaxation, if this kind of problem has a use for it."""
 
     @abstractmethod
     def proximal(self, mass: float, tensor: Floats, p: float, q: float) -> tuple[float, Floats]:
@@ -70,10 +78,15 @@ def close_gap(search: Search, degree: int, solver: str) -> None:
     search.factored()
     if solver == "factored":
         return
+    search.one_block()
     reachable = step_work(search.shape, degree) <= _AUTO_WORK
     for rung in range(4, degree + 1, 2):
         quick = step_work(search.shape, rung) <= _QUICK_WORK
-        if search.gap > (TARGET_GAP if quick else OPTIMAL_GAP) and (quick or reachable):
+        if (
+            search.gap > (TARGET_GAP if quick else OPTIMAL_GAP)
+            and (quick or reachable)
+            and monotonic() < search.deadline
+        ):
             try:
                 _run(search, rung, degree)
             except LimitError:  # At a high degree the map can outgrow memory before the blocks do.
@@ -90,6 +103,9 @@ def _record(search: Search, final: bool, witness: Witness) -> float:
     search.use_dual(witness)
     if final:
         search.use_primal(witness)
+    if monotonic() > search.deadline:
+        return 0.0
+    if final:
         return search.gap
     unsolved = relative_gap(float(np.vdot(witness.dual, witness.tensor)), witness.mass * witness.dual_norm)
     return min(search.gap, 10 * unsolved)

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from math import prod
 
 import numpy as np
+from scipy import sparse
 
 from tenfill.arrays import Floats, Ints
 from tenfill.data.keys import counting_sort, runs
@@ -20,9 +21,13 @@ _TASK_ROWS = 48  # These rows of the result stay in cache while the slices strea
 
 
 class SliceSquares(ABC):
-    """M for the slices along one mode. It acts on matrices of this `shape`, each in about `work` steps."""
+    """M for the slices along one mode. It acts on matrices of this `shape`, each in about `work` steps.
+
+    `unfolding` has each slice as a row.
+    """
 
     shape: tuple[int, ...]
+    unfolding: Floats | sparse.csr_array
     work: float
 
     @staticmethod
@@ -46,7 +51,7 @@ class SliceSquares(ABC):
 
 class _DenseSquares(SliceSquares):
     def __init__(self, slices: Floats) -> None:
-        self.shape = slices.shape[1:]
+        self.shape, self.unfolding = slices.shape[1:], slices.reshape(len(slices), -1)
         self.work = slices.size * min(self.shape) / 6
         self._flipped = self.shape[0] > self.shape[1]  # The product in between is then the smaller one.
         self._slices = np.ascontiguousarray(slices.transpose(0, 2, 1) if self._flipped else slices)
@@ -77,6 +82,10 @@ class _SparseSquares(SliceSquares):
         order = by_row[by_slice]
         self._rows, self._columns = (coords[order, other].astype(np.uint32) for other in (left, right))
         self._values = tensor.values[order]
+        places = self._rows.astype(np.int64) * self.shape[1] + self._columns
+        self.unfolding = sparse.csr_array(
+            (self._values, places, self._bounds), (tensor.shape[mode], prod(self.shape))
+        )
         slice_of = coords[order, mode].astype(np.int64)
         fibres = runs(slice_of * self.shape[0] + self._rows)[:-1]
         sizes = np.diff(self._bounds).astype(float)

@@ -87,6 +87,16 @@ class Pattern:
         keys, positions = np.unique(np.ravel_multi_index(tuple(coords.T), shape), return_inverse=True)
         return Pattern(np.column_stack(np.unravel_index(keys, shape)).astype(np.int32), shape), positions
 
+    def fibres(self, mode: int) -> tuple[Ints, Ints]:
+        """A number for each fibre along `mode` that holds a cell, and each cell's place among them."""
+        left, right = other_modes(mode)
+        keys = self.coords[:, left].astype(np.int64) * self.shape[right] + self.coords[:, right]
+        return np.unique(keys, return_inverse=True)
+
+    def is_dense_at(self, rank: int) -> bool:
+        """Whether this many atoms are handled faster by matrix products over every cell."""
+        return rank > 64 and prod(self.shape) <= min(6 * len(self.coords), 2**22)
+
     @cached_property
     def by_mode(self) -> list[tuple[Ints, Ints, Ints]]:
         """For each mode: the order of the cells, the bounds of each label, and the others' table rows."""
@@ -112,6 +122,8 @@ class SparseTensor(Tensor):
         return SparseTensor(pattern, np.bincount(positions, values).astype(float))
 
     def contract(self, factors: Sequence[Floats], mode: int) -> Floats:
+        if self.pattern.is_dense_at(factors[0].shape[1]):
+            return DenseTensor(self.dense()).contract(factors, mode)
         order, bounds, rows = self.pattern.by_mode[mode]
         if mode not in self._sorted:
             self._sorted[mode] = self.values.take(order)
@@ -127,10 +139,9 @@ class SparseTensor(Tensor):
         return out[:, 0, : stacked.rank]
 
     def unfolding(self, mode: int) -> sparse.csr_array:
-        coords, (left, right) = self.pattern.coords, other_modes(mode)
-        keys = coords[:, left].astype(np.int64) * self.shape[right] + coords[:, right]
-        fibres, columns = np.unique(keys, return_inverse=True)
-        return sparse.csr_array((self.values, (coords[:, mode], columns)), (self.shape[mode], len(fibres)))
+        fibres, columns = self.pattern.fibres(mode)
+        places = self.pattern.coords[:, mode], columns
+        return sparse.csr_array((self.values, places), (self.shape[mode], len(fibres)))
 
     def cells(self, entries: Ints) -> Ints:
         return self.pattern.coords[entries]
@@ -139,6 +150,11 @@ class SparseTensor(Tensor):
         array = np.zeros(self.shape)
         array[tuple(self.pattern.coords.T)] = self.values
         return array
+
+
+def slice_mass(tensor: Floats) -> float:
+    """The nuclear norms of the slices along the shortest mode, summed. No degree's norm is higher."""
+    return float(np.linalg.svd(np.moveaxis(tensor, int(np.argmin(tensor.shape)), 0), compute_uv=False).sum())
 
 
 def peaks(
