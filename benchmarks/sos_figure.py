@@ -6,19 +6,18 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 
-from benchmarks.common import planted, table
+from benchmarks.common import table
+from benchmarks.sos_certified import cube
 from tenfill import SoSCompleter
 from tenfill.report.plots.canvas import BLUE, GREEN, GREY, INK, ORANGE, SMALL, panels
 
-SIZE, RANK, NOISE = 80, 3, 0.1
+SIZE = 80
 MULTIPLES = (0.35, 0.5, 0.7, 1, 1.4, 2, 2.8, 4)
 
 
 def measure() -> list[tuple[float, float, float, int]]:
     """For each multiple of alpha0: the gap, the error against the noiseless tensor, and the rank."""
-    rows = int(40 * SIZE**1.5)
-    case = planted((SIZE,) * 3, RANK, rows, noise=NOISE)
-    alpha0 = 2 * NOISE * np.sqrt((SIZE + 2 * SIZE**1.5) / (rows * SIZE**3))
+    case, alpha0, _ = cube(SIZE)
     models = (SoSCompleter(alpha=multiple * alpha0).fit(case.coords, case.values) for multiple in MULTIPLES)
     return [
         (
