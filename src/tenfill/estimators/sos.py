@@ -351,7 +351,7 @@ class SoSRegressor(_SoSEstimator):
             rehearsal = rehearse(self._objective(design(weights), units), folds, rng)
             model, certified, _ = self._solve(rehearsal, units, deadline, rng)
         self.coef_ = whole(model)
-        vars(self).pop("certified_coef_", None)  # Only a refit has one of its own, and stores it.
+        self.__dict__.pop("certified_coef_", None)  # Only a refit has one of its own, and stores it.
         if certified is not None:
             self.certified_coef_ = whole(certified)
         return self

@@ -30,7 +30,7 @@ USUAL_PROOFS = 3  # in `block_seconds`
 
 
 def block_seconds(shape: tuple[int, ...]) -> float:
-    """About the time that one core takes to reach a first useful bound, or infinity if the block is too large."""
+    """About the time that one core takes to reach a first useful bound; infinite if it is too large."""
     columns = prod(shape) // max(shape)
     order = max(shape) + columns
     return 1e-9 * order**2 * min(order, 4 * columns + 300) if order <= _MAX_ORDER else np.inf
