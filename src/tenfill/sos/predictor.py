@@ -11,13 +11,17 @@ from tenfill.validation.baselines import Baseline
 
 @dataclass(frozen=True)
 class SoSPredictor:
-    """`offset + model`, averaged over the swaps and held to `max_abs`; `fallback` serves unseen labels."""
+    """`offset + model`, averaged over the swaps and held to `max_abs`; `fallback` serves unseen labels.
+
+    Where `model` is a refit, `certified` is the tensor that the certificate covers.
+    """
 
     model: Atoms | Floats
     offset: Baseline
     fallback: Baseline
     symmetry: Symmetry
     max_abs: float
+    certified: Atoms | Floats | None = None
 
     def at(self, coords: Ints) -> Floats:
         """The estimates at cells, (n, 3), in which a negative code is an unseen label."""

@@ -135,11 +135,15 @@ def _sos(fitted: Section) -> Section:
     own = fitted["predictor_"]
     if isinstance(tensor := own["model"], Section):
         tensor = Section(tensor, factors=np.vstack(tensor["factors"]))
-    return Section(own, tensor=tensor, alpha=fitted["alpha_"], certificate=fitted["certificate_"])
+    return Section(own, tensor=tensor, **_certificate(fitted))
 
 
 def _sensing(fitted: Section) -> Section:
-    return Section(tensor=fitted["coef_"], alpha=fitted["alpha_"], certificate=fitted["certificate_"])
+    return Section(tensor=fitted["coef_"], **_certificate(fitted))
+
+
+def _certificate(fitted: Section) -> Section:
+    return Section(alpha=fitted["alpha_"], certificate=Section(fitted["certificate_"], covers="predictions"))
 
 
 _ESTIMATORS: dict[str, tuple[str, Callable[[Section], Section]]] = {

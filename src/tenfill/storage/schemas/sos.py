@@ -4,28 +4,25 @@ from typing import Any
 
 import numpy as np
 
+from tenfill.arrays import Floats
 from tenfill.sos.atoms import Atoms
 from tenfill.sos.predictor import SoSPredictor
 from tenfill.storage.schemas.common import read_common, write_common
-from tenfill.storage.schemas.sensing import read_certificate, write_certificate
+from tenfill.storage.schemas.sensing import is_refit, read_certificate, write_certificate
 from tenfill.storage.values import Section
 from tenfill.validation.baselines import Baseline
 
 
 def write(model: Any) -> Section:
     own = model.predictor_
-    tensor = (
-        Section(weights=own.model.weights, factors=np.vstack(own.model.factors))
-        if isinstance(own.model, Atoms)
-        else own.model
-    )
     offset, fallback = (
         Section(mean=additive.mean, effects=additive.effects) for additive in (own.offset, own.fallback)
     )
     return Section(
         **write_common(model),
         **write_certificate(model),
-        tensor=tensor,
+        tensor=_write_tensor(own.model),
+        certified=_write_tensor(own.certified),
         offset=offset,
         fallback=fallback,
         max_abs=own.max_abs,
@@ -36,13 +33,27 @@ def read(model: Any, stored: Section) -> None:
     read_certificate(model, stored)
     schema = read_common(model, stored)
     labels, starts = sum(schema.shape), np.cumsum([0, *schema.shape[:-1]])
-    if isinstance(tensor := stored["tensor"], Section):
-        factors = np.split(tensor.array("factors", float, labels, None), starts[1:])
-        tensor = Atoms(tensor.array("weights", float, None), tuple(factors))
-    else:
-        tensor = stored.array("tensor", float, *schema.shape)
+    tensor = _read_tensor(stored, "tensor", schema.shape)
+    certified = _read_tensor(stored, "certified", schema.shape) if is_refit(model) else None
     offset, fallback = (
         Baseline(float(own["mean"]), own.array("effects", float, labels), starts)
         for own in (stored["offset"], stored["fallback"])
     )
-    model.predictor_ = SoSPredictor(tensor, offset, fallback, schema.symmetry, float(stored["max_abs"]))
+    model.predictor_ = SoSPredictor(
+        tensor, offset, fallback, schema.symmetry, float(stored["max_abs"]), certified
+    )
+
+
+def _write_tensor(tensor: Atoms | Floats | None) -> Section | Floats | None:
+    return (
+        Section(weights=tensor.weights, factors=np.vstack(tensor.factors))
+        if isinstance(tensor, Atoms)
+        else tensor
+    )
+
+
+def _read_tensor(stored: Section, name: str, shape: tuple[int, ...]) -> Atoms | Floats:
+    if not isinstance(own := stored[name], Section):
+        return stored.array(name, float, *shape)
+    factors = np.split(own.array("factors", float, sum(shape), None), np.cumsum(shape[:-1]))
+    return Atoms(own.array("weights", float, None), tuple(factors))
