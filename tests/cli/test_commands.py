@@ -185,6 +185,15 @@ def test_a_saved_model_predicts_what_complete_fills():
     assert_true(read("all.csv")["estimate"])
 
 
+@pytest.mark.parametrize("keep", [[], ["--keep-observations"]])
+def test_fit_takes_a_family_and_saves_residuals_only_when_asked(keep):
+    tenfill.datasets.air_times().write_csv("flights.csv")
+    run("fit", "flights.csv", "-o", "m.tenfill", "--family", "real", *keep)
+    model = tenfill.load("m.tenfill")
+    assert model.family_ == "real"
+    assert any(term.holds_observations for term in model.model_.terms) == bool(keep)
+
+
 def test_fit_and_complete_report_the_same_error_for_blank_labels():
     slots = pl.concat(
         [TABLE.with_columns(slot=str(copy + 1) + pl.col("slot")) for copy in range(3)]

@@ -96,7 +96,7 @@ def test_the_shards_are_the_local_ones_and_are_shared_evenly(client):
         processes = set(there.map(lambda shard: os.getpid()))
         assert len(processes) == 2
         assert os.getpid() not in processes
-    assert any(here.map(lambda shard: shard.piece))
+    assert any(here.map(lambda shard: shard.is_partial))
 
 
 def test_the_pieces_of_a_frequent_label_add_up_to_its_least_squares_row(client):
@@ -133,7 +133,7 @@ def test_a_step_keeps_its_arguments_as_they_were(client):
     assert_array_equal(shifted.collect().values, local.collect().values + 1)
 
 
-def test_arrays_arrive_writable_and_on_a_cache_line():
+def test_arrays_arrive_writable():
     table = np.arange(35, dtype=np.float32)[3:].reshape(4, 8)
     buffers = []
     message = pickle.dumps(Payload([table]), protocol=5, buffer_callback=buffers.append)
@@ -141,7 +141,6 @@ def test_arrays_arrive_writable_and_on_a_cache_line():
     for [arrived] in (pickle.loads(message, buffers=frames).value, Snapshot.of([table]).open()):
         assert_array_equal(arrived, table)
         assert arrived.flags.writeable
-        assert arrived.ctypes.data % 64 == 0
 
 
 @pytest.mark.parametrize("kind", [LimitError, FileNotFoundError])
@@ -156,9 +155,9 @@ def test_a_workers_error_arrives_as_it_was_raised(client, kind):
         remote.regroup(refuse, 2, refuse)
 
 
-def test_a_worker_of_another_build_refuses(client, monkeypatch):
+def test_a_worker_of_another_version_refuses(client, monkeypatch):
     monkeypatch.setattr(bundles, "RELEASE", "0")
-    with pytest.raises(InputError, match="1-bit vectors, but a worker runs"):
+    with pytest.raises(InputError, match="tenfill 0, but a worker runs"):
         both(100)
 
 

@@ -52,14 +52,14 @@ def test_the_others_have_the_local_error_and_can_be_saved(client, table, tmp_pat
     error, local_error = (np.sqrt(np.mean((e - test.sales) ** 2)) for e in (estimates, local.predict(test)))
     assert error == pytest.approx(local_error, rel=0.02)
     assert remote.report_.holdout_rmse == pytest.approx(local.report_.holdout_rmse, rel=0.02)
-    remote.save(tmp_path / "model")
+    remote.save(tmp_path / "model", observations=True)
     assert_allclose(tenfill.load(tmp_path / "model").predict(test), estimates, atol=1e-6)
 
 
 def test_what_needs_every_row_in_one_place_says_so(client, table, tmp_path, monkeypatch):
     monkeypatch.setattr(dataset, "MAX_GATHERED_ROWS", 100)
     model = fit(Completer(time_budget=0.5), table[:3000], 2)
-    assert not len(model.model_.residuals.scores)
+    assert not any(term.holds_observations for term in model.model_.terms)
     assert any("own fibres" in warning for warning in model.report_.warnings)
     with pytest.raises(InputError, match="training cells"):
         model.top_k(table[:1], "item", exclude_observed=True)

@@ -29,8 +29,8 @@ class Shard(NamedTuple):
 
     Label `first + i` has those from `bounds[i]` to `bounds[i + 1]`. `rows`, (n_modes - 1, n),
     holds their table rows in the other modes. `weights` is empty if all are one, and `ranges` if all
-    values are exact. A label with
-    very many observations is spread over several shards, each of which `is_partial`.
+    values are exact. A label with very many observations is spread over several shards, each of
+    which `is_partial`.
     """
 
     first: int

@@ -191,9 +191,12 @@ class BaseCompleter(Estimator, ABC):
         return forecast._replace(spread=self.calibration_.spread(self.schema_, cells, forecast.spread))
 
     def _with_interval(self, cells: Cells, level: float) -> tuple[Floats, Floats, Floats]:
-        mean, location, spread = self._calibrated(cells, self._forecast(cells))
-        lower, upper = self.calibration_.interval(location, spread, level)
-        return mean, self._observe(lower), self._observe(upper)
+        forecast = self._calibrated(cells, self._forecast(cells))
+        return forecast.mean, *self._limits(forecast, level)
+
+    def _limits(self, forecast: Forecast, level: float) -> tuple[Floats, Floats]:
+        lower, upper = self.calibration_.interval(forecast.location, forecast.spread, level)
+        return self._observe(lower), self._observe(upper)
 
     def _lazily(self, X: Any, level: float | None) -> Any:
         """Dask columns of the mean and, given a `level`, of the limits."""

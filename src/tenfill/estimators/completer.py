@@ -156,6 +156,16 @@ class Completer(BaseCompleter):
     def _observe(self, latent: Floats) -> Floats:
         return np.clip(self.model_.likelihood.observe(latent), *self.bounds_)
 
+    def _limits(self, forecast: Forecast, level: float) -> tuple[Floats, Floats]:
+        """Where one limit is the last possible value, none can lie beyond it, and the other has all the risk."""
+        (lower, upper), likelihood = super()._limits(forecast, level), self.model_.likelihood
+        if likelihood.is_linear and not likelihood.step:
+            return lower, upper
+        least, greatest = self._observe(np.array([-np.inf, np.inf]))
+        above, below = super()._limits(forecast, max(2 * level - 1, 0))
+        lowers = (lower == least) & (below < upper)
+        return np.where((upper == greatest) & ~lowers, above, lower), np.where(lowers, below, upper)
+
     def predict_within(self, cells: Cells, ranges: Floats, level: float | None) -> tuple[Floats, ...]:
         with using_threads(self.n_jobs):
             _, location, spread = self._calibrated(cells, self._forecast(cells))

@@ -38,14 +38,19 @@ class Entry:
         return replace(self, run=self.burn_in.runner.stages.run(partial(self.burn_in.finish, self.run)))
 
     def beats(self, other: "Entry", held: Sequence[Observations]) -> bool:
-        """Whether its forecasts of the rows `held` are better, and its means not clearly worse."""
+        """Whether its forecasts of the rows `held` are better: by 1%, unless its means clearly are too.
+
+        Its means must not be clearly worse.
+        """
         rows = Observations.join(held)
         (scores, errors), (theirs, other_errors) = (
             one._losses(held) / (np.ptp(rows.values) or 1.0) for one in (self, other)
         )
         excess = rows.mass * (errors**2 - other_errors**2)
-        is_worse = excess.mean() > 2 * excess.std() / np.sqrt(len(rows))
-        return bool(rows.mass @ scores < 0.99 * (rows.mass @ theirs) and not is_worse)
+        chance = 2 * excess.std() / np.sqrt(len(rows))
+        # Forms that fit alike still part beyond a limit, so there the plainer one has no head start.
+        margin = 1.0 if excess.mean() < -chance or rows.ranges is not None else 0.99
+        return bool(rows.mass @ scores < margin * (rows.mass @ theirs) and excess.mean() <= chance)
 
     def _losses(self, held: Sequence[Observations]) -> Floats:
         """Each held-out row's ranked probability score, and the error of its mean."""
@@ -59,7 +64,11 @@ class Entry:
             )
         rows, (location, own, spread) = Observations.join(held), np.hstack(parts)
         factor = dispersion(likelihood.encode(rows), location, spread)
-        misses = rows.errors(likelihood.observe(location + ndtri(_LEVELS)[:, None] * factor * spread))
+        quantiles = likelihood.observe(location + ndtri(_LEVELS)[:, None] * factor * spread)
+        if rows.ranges is not None:  # A forecast is censored as the values are, or the score is not proper.
+            ends = rows.ranges[np.isfinite(rows.ranges)]
+            quantiles = np.clip(quantiles, ends.min(), ends.max())
+        misses = rows.errors(quantiles)
         pinball = np.maximum(_LEVELS[:, None] * misses, (_LEVELS[:, None] - 1) * misses)
         return np.array([pinball.mean(axis=0), rows.errors(likelihood.mean(location, factor * own))])
 

@@ -63,18 +63,19 @@ class Fold:
             np.column_stack(list(map(np.take, counts, self.held.coords.T))) > 0, self.held.coords, -1
         )
 
-    def widening(self, final: Posterior, typical: float) -> float:
-        """What to multiply this fold's spreads by, to calibrate the `final` posterior's against them.
+    def against(self, final: Posterior, scores: Floats) -> tuple[float, float]:
+        """The `final` posterior's errors and spreads, as multiples of this fold's, which erred by `scores`.
 
-        On few rows the two differ. The final one pools more rows, chains and sweeps, so it errs
-        less, and yet it can be wider. Its widening is taken out, and it is credited with two thirds
-        of the squared distance that its estimates moved: the rest is its own sampling error.
+        It pools more rows, chains and sweeps, so it errs less, and yet it can be wider. It is credited with
+        most of the squared distance that its estimates moved: the rest is its own sampling error.
         """
         means = final.means(self.probes)
-        moved = np.median(np.abs(means - self.means) / self.spreads) / max(typical, 1e-9)
-        errors = np.sqrt(1 - min(moved**2, 0.5) * 2 / 3)
+        moved, erred = (
+            np.mean(np.clip(own, -3, 3) ** 2) for own in ((means - self.means) / self.spreads, scores)
+        )
         low, usual = np.quantile(final.spreads(self.probes, means) / self.spreads, [0.05, 0.5])
-        return max(1.0, min(usual, 2 * low) / errors)  # It must hold for nearly every cell.
+        # The ratio of the spreads must hold for nearly every cell.
+        return float(np.sqrt(1 - min(0.85 * moved / max(erred, 1e-18), 1 / 3))), float(min(usual, 2 * low))
 
 
 def _spreads_at(posterior: Posterior, schema: Schema, cells: Cells | None) -> Floats:
@@ -127,9 +128,18 @@ def tried(
     trials, rng = [], np.random.default_rng(0)
     for fold, (mean, location, spread) in zip(folds, forecasts(adjustments), strict=True):
         scores = factor * scores_of(likelihood.encode(fold.held), location, factor * spread, rng)
-        widening = fold.widening(model.posterior, float(np.median(np.abs(scores))))
+        credit, widened = fold.against(model.posterior, scores)
+        widening = max(1.0, widened / credit)
         growth = final / (widening * fold.wanted_spreads)
         trials.append(
-            Trial(fold.train, fold.held, mean, widening * spread, (location, scores * spread), growth)
+            Trial(
+                fold.train,
+                fold.held,
+                mean,
+                widening * spread,
+                (location, scores * spread),
+                growth,
+                1.0 if choice else credit,
+            )
         )
     return replace(model, adjustment=adjustment), trials

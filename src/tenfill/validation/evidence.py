@@ -29,7 +29,8 @@ class Trial:
     """What a model fitted to `train` predicted for the rows `held`, and the spread it stated, if any.
 
     A model with a latent scale gives its locations there and their errors, as `latent`.
-    `growth` is the final model's spread over this one's, at each of the holdout's wanted cells.
+    `growth` is the final model's spread over this one's, at each of the holdout's wanted cells, and
+    `credit` its error over this one's.
     """
 
     train: Dataset
@@ -38,6 +39,7 @@ class Trial:
     spread: Floats | None = None
     latent: tuple[Floats, Floats] | None = None
     growth: Floats | None = None
+    credit: float = 1.0
 
 
 @dataclass(frozen=True)

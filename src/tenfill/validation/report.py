@@ -141,14 +141,15 @@ def assess(
         )
         for name in baseline_names(data)
     }
-    rmse, baselines = overall(tested), {name: overall(error) for name, error in simple.items()}
+    credit = float(np.mean([trial.credit for trial in trials]))
+    rmse, baselines = overall(credit * tested), {name: overall(error) for name, error in simple.items()}
     if data.moments.deviation and tested > 0.99 * simple[best := min(simple, key=simple.__getitem__)]:
         found.append(
             f"The model does not beat the {best} baseline on held-out rows ({rmse:.4g} against "
             f"{baselines[best]:.4g}): the data are too few, or hold no further pattern."
         )
     errors = factor * held.errors(evidence.forecast.mean)
-    uncertainty = float(np.hypot(standard_error(errors, tested, held, holdout), rmse - tested))
+    uncertainty = float(np.hypot(standard_error(errors, tested, held, holdout), rmse - credit * tested))
     report = Report(rmse, uncertainty, len(held), str(holdout), baselines, rank, converged, found)
     return report, calibration
 

@@ -7,7 +7,8 @@ from tenfill.storage.values import Section
 
 
 def write(model: Any) -> Section:
-    return Section(**write_certificate(model), tensor=model.coef_, certified=model.certified_coef_)
+    certified = {"certified": model.certified_coef_} if is_refit(model) else {}
+    return Section(**write_certificate(model), **certified, tensor=model.coef_)
 
 
 def read(model: Any, stored: Section) -> None:

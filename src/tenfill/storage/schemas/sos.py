@@ -18,11 +18,12 @@ def write(model: Any) -> Section:
     offset, fallback = (
         Section(mean=additive.mean, effects=additive.effects) for additive in (own.offset, own.fallback)
     )
+    certified = {} if own.certified is None else {"certified": _write_tensor(own.certified)}
     return Section(
+        **certified,
         **write_common(model),
         **write_certificate(model),
         tensor=_write_tensor(own.model),
-        certified=_write_tensor(own.certified),
         offset=offset,
         fallback=fallback,
         max_abs=own.max_abs,
@@ -44,7 +45,7 @@ def read(model: Any, stored: Section) -> None:
     )
 
 
-def _write_tensor(tensor: Atoms | Floats | None) -> Section | Floats | None:
+def _write_tensor(tensor: Atoms | Floats) -> Section | Floats:
     return (
         Section(weights=tensor.weights, factors=np.vstack(tensor.factors))
         if isinstance(tensor, Atoms)
