@@ -157,7 +157,7 @@ class Completer(BaseCompleter):
         return np.clip(self.model_.likelihood.observe(latent), *self.bounds_)
 
     def _limits(self, forecast: Forecast, level: float) -> tuple[Floats, Floats]:
-        """Where one limit is the last possible value, none can lie beyond it, and the other has all the risk."""
+        """No value can pass a limit that is the last possible one, so the other takes all the risk."""
         (lower, upper), likelihood = super()._limits(forecast, level), self.model_.likelihood
         if likelihood.is_linear and not likelihood.step:
             return lower, upper

@@ -51,8 +51,8 @@ class Surroundings:
                 own = _depth_levels(gaps.min(axis=0) / usual_gap(known)).clip(1)
             first = schema.symmetry.orbit(mode)[0]
             levels[is_new, first] = np.maximum(levels[is_new, first], own)
-        for own in self.components:
-            levels[:, n_modes] |= own.separates(coords)
+        for groups in self.components:
+            levels[:, n_modes] |= groups.separates(coords)
         for column, footprint in enumerate(self.footprints, n_modes + 1):
             depths = footprint.gaps(schema, cells).min(axis=0)
             own = _depth_levels(depths) * np.isfinite(depths) if footprint.ruler else depths > 0
