@@ -109,6 +109,19 @@ def test_one_large_label_is_signal(sign):
     assert model.report_.outliers == []
 
 
+@pytest.mark.parametrize(("spread", "size"), [(0, 50), (0, 1e-3), (4, 1e-4), (4, 3)])
+@pytest.mark.parametrize("kind", ["real", "skewed"])
+def test_update_learns_the_size_of_a_new_label(kind, spread, size):
+    rng = np.random.default_rng(0)
+    sizes = np.append(size, rng.lognormal(0, spread, SHAPE[0] - 1))[CELLS[:, 0]]
+    truth = sizes * (SIGNAL - 8 if kind == "real" else np.exp(0.5 * SIGNAL))
+    values, new = truth * rng.normal(1, 0.03, len(truth)), CELLS[:, 0] == 0
+    model = Completer().fit(CELLS[~new], values[~new]).update(CELLS[new & ~HIDDEN], values[new & ~HIDDEN])
+    mean, lower, upper = model.predict_with_interval(CELLS[new & HIDDEN])
+    assert np.median(np.abs(mean / truth[new & HIDDEN] - 1)) < 0.05
+    assert np.mean((lower <= values[new & HIDDEN]) & (values[new & HIDDEN] <= upper)) > 0.75
+
+
 def test_a_peak_that_a_slice_shares_is_signal():
     rng, cells = np.random.default_rng(0), grid(15, 200)
     truth = rng.uniform(50, 90, 15)[cells[:, 0]] * np.where(

@@ -161,7 +161,7 @@ class Completer(BaseCompleter):
         (lower, upper), likelihood = super()._limits(forecast, level), self.model_.likelihood
         if likelihood.is_linear and not likelihood.step:
             return lower, upper
-        least, greatest = self._observe(np.array([-np.inf, np.inf]))
+        least, greatest = likelihood.observe(np.array([-np.inf, np.inf]))
         above, below = super()._limits(forecast, max(2 * level - 1, 0))
         lowers = (lower == least) & (below < upper)
         return np.where((upper == greatest) & ~lowers, above, lower), np.where(lowers, below, upper)

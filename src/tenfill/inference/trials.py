@@ -28,8 +28,8 @@ _PROBES = 2000
 class Fold:
     """A split of the rows, and the `units` of its chains.
 
-    The `probes` are cells like the held-out ones that no chain is ever given, with their `means` and
-    `spreads`.
+    The `probes` are cells of the held-out labels at random, and then some of the held-out cells. `means` and
+    `spreads` are the chains' at those.
     """
 
     train: Dataset
@@ -46,7 +46,9 @@ class Fold:
         train: Dataset, held: Observations, units: Units, posterior: Posterior, holdout: Holdout
     ) -> "Fold":
         """The fold on whose training rows a posterior was fitted."""
-        probes = np.random.default_rng(0).permuted(np.resize(held.coords, (_PROBES, len(held.shape))), axis=0)
+        rng = np.random.default_rng(0)
+        some = held.coords[rng.integers(len(held), size=_PROBES)]
+        probes = np.vstack([rng.permuted(some, axis=0), some])
         means = posterior.means(probes)
         asked = _spreads_at(posterior, holdout.schema, holdout.wanted)
         return Fold(
@@ -70,10 +72,10 @@ class Fold:
         most of the squared distance that its estimates moved: the rest is its own sampling error.
         """
         means = final.means(self.probes)
-        moved, erred = (
-            np.mean(np.clip(own, -3, 3) ** 2) for own in ((means - self.means) / self.spreads, scores)
-        )
-        low, usual = np.quantile(final.spreads(self.probes, means) / self.spreads, [0.05, 0.5])
+        # Random cells may be far less certain than real ones, and the held-out ones it has now seen.
+        moves = (np.clip((means - self.means) / self.spreads, -3, 3) ** 2).reshape(2, -1)
+        moved, erred = moves.mean(axis=1).min(), np.mean(np.clip(scores, -3, 3) ** 2)
+        low, usual = np.quantile((final.spreads(self.probes, means) / self.spreads)[:_PROBES], [0.05, 0.5])
         # The ratio of the spreads must hold for nearly every cell.
         return float(np.sqrt(1 - min(0.85 * moved / max(erred, 1e-18), 1 / 3))), float(min(usual, 2 * low))
 

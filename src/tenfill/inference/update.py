@@ -22,6 +22,7 @@ from tenfill.inference.scores import scored
 from tenfill.model.likelihoods.base import Likelihood, Support
 from tenfill.model.model import Adjustment, Model
 from tenfill.model.posterior import Block, Posterior, insertion_points
+from tenfill.model.sizes import resized
 from tenfill.model.terms.factors import free_columns, pinned
 from tenfill.runtime.threads import parallel_map
 from tenfill.table.schema import Cells, Schema
@@ -47,10 +48,17 @@ def updated(model: Model, schema: Schema, cells: Cells, rows: Observations, seed
         raise InputError(
             f"This model takes {model.likelihood.needs} like those that it was fitted to. Refit it."
         )
-    units, given = model.units.extended(model.schema, cells), rows
-    units = replace(units, labels=units.labels * [[1], [1], [1], [1], [0]])  # The rows will show their sizes.
-    rows = units.standardise(likelihood.encode(rows))
     posterior, mass = model.posterior.extended(model.schema, cells), np.insert(model.mass, points, 0)
+    units, given, latent = model.units.extended(model.schema, cells), rows, likelihood.encode(rows)
+
+    def usual(coords: Ints) -> Floats:
+        means = posterior.means(coords)
+        location, spread, _ = units.restore(coords, schema.shape, means, posterior.spreads(coords, means))
+        return location if likelihood.is_logarithmic else np.hypot(location, spread).clip(1e-300)
+
+    if len(points):
+        units = replace(units, labels=resized(units.labels, latent, usual, mass == 0, schema, likelihood))
+    rows = units.standardise(latent)
     batch = _Batch.of(with_images(rows, schema.symmetry), posterior, mass, likelihood, seed)
     # Extending has copied the factors, if there was anything to add.
     blocks = [

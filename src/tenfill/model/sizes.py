@@ -4,6 +4,7 @@ Dividing a label's values by a number leaves a tensor's rank as it is, and subtr
 Only quantiles are used, so a label counts as large only if most of its values are.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -27,21 +28,9 @@ _MAD = 1.4826  # A normal law's deviation, in median absolute deviations.
 
 def label_units(rows: Observations, schema: Schema, likelihood: Likelihood) -> Floats:
     """`Units.labels` for latent observations."""
-    rows, symmetry = (
-        rows if rows.ranges is None else rows.take(np.isfinite(np.diff(rows.ranges)[:, 0])),
-        schema.symmetry,
-    )
-    rows = rows if len(symmetry.swaps) == 1 else with_images(rows, symmetry)
-    logarithmic = likelihood.is_logarithmic
-
-    def log(latent: Floats) -> Floats:
-        return latent if logarithmic else np.log(np.abs(latent))
-
-    large = np.ptp(
-        log(likelihood.latent(np.exp([0, _LARGE])))
-    )  # It is a ratio of values, not of their roots.
-    sized = rows if logarithmic else rows.take(rows.values != 0)
-    logs = _log_sizes(replace(sized, values=log(sized.values), ranges=None), symmetry, float(large))
+    symmetry, logarithmic = schema.symmetry, likelihood.is_logarithmic
+    rows = _finite(rows, symmetry)
+    logs = _log_sizes(_logs(rows, likelihood), symmetry, _large(likelihood))
     total = sum(own[codes] for own, codes in zip(logs, rows.coords.T, strict=True))
     values = rows.values - total if logarithmic else rows.values / np.exp(total)
     plain = [mode for mode in range(len(logs)) if len(symmetry.orbit(mode)) == 1 and len(values)]
@@ -56,6 +45,41 @@ def label_units(rows: Observations, schema: Schema, likelihood: Likelihood) -> F
     )
     units[2 + logarithmic] = np.concatenate(logs) if logarithmic else np.exp(np.concatenate(logs))
     return units
+
+
+def resized(
+    units: Floats,
+    rows: Observations,
+    usual: Callable[[Ints], Floats],
+    is_new: Bools,
+    schema: Schema,
+    likelihood: Likelihood,
+) -> Floats:
+    """`Units.labels` with no doubt left, in which the table rows that are new have the sizes that `rows` show.
+
+    `usual` gives the latent magnitude that cells have so far. A size moves if it stands out, or was unknown.
+    """
+    logs, offsets = _logs(_finite(rows, schema.symmetry), likelihood), table_offsets(rows.shape)
+    left = logs.values - (usual(logs.coords) if likelihood.is_logarithmic else np.log(usual(logs.coords)))
+    labels, moves = units if units.size else np.tile(_USUAL, offsets[-1]), np.zeros(offsets[-1])
+    for mode in np.argsort(rows.shape)[::-1]:
+        orbit, codes = schema.symmetry.orbit(mode), logs.coords[:, mode]
+        if mode == orbit[0]:
+            own, size = slice(*offsets[mode : mode + 2]), rows.shape[mode]
+            middle, top = (_quantiles(left, codes, size, level) for level in (0.5, _TOP))
+            stands_out = (np.bincount(codes, minlength=size) >= _FEW) & (
+                (middle > _large(likelihood)) | (top < -_SMALL * _large(likelihood) / _LARGE)
+            )
+            moved = middle * (is_new[own] & (stands_out | (labels[4, own] > 1)))
+            for other in orbit:
+                moves[offsets[other] : offsets[other + 1]] = moved
+                left = left - moved[logs.coords[:, other]]
+    if not units.size and not moves.any():
+        return units
+    stretch, base, sizes, level, doubt = labels
+    if likelihood.is_logarithmic:
+        return np.array([stretch, base, sizes, level + moves, 0 * doubt])
+    return np.array([stretch, base, sizes * np.exp(moves), level, 0 * doubt])
 
 
 def unseen_units(known: Floats, line: tuple[Floats, Floats] | None, centre: float, scale: float) -> Floats:
@@ -76,6 +100,26 @@ def unseen_units(known: Floats, line: tuple[Floats, Floats] | None, centre: floa
         [np.average(stretch, weights=size), np.average(base, weights=size), size.mean(), level.mean(), doubt]
     )
     return usual[:, None]
+
+
+def _finite(rows: Observations, symmetry: Symmetry) -> Observations:
+    """The rows whose ranges have two ends, with their images."""
+    rows = rows if rows.ranges is None else rows.take(np.isfinite(np.diff(rows.ranges)[:, 0]))
+    return rows if len(symmetry.swaps) == 1 else with_images(rows, symmetry)
+
+
+def _logs(rows: Observations, likelihood: Likelihood) -> Observations:
+    """Latent rows on the scale on which sizes add."""
+    if likelihood.is_logarithmic:
+        return rows
+    rows = rows.take(rows.values != 0)
+    return replace(rows, values=np.log(np.abs(rows.values)), ranges=None)
+
+
+def _large(likelihood: Likelihood) -> float:
+    """`_LARGE` is a ratio of values. This is what it comes to on the scale of `_logs`."""
+    ends = likelihood.latent(np.exp([0, _LARGE]))
+    return float(np.ptp(ends if likelihood.is_logarithmic else np.log(ends)))
 
 
 def _log_sizes(rows: Observations, symmetry: Symmetry, large: float) -> list[Floats]:

@@ -92,12 +92,11 @@ class Positive(Student):
     def _mean_above(self, least: float, location: Floats, spread: Floats) -> Floats:
         """The mean of a value that counts as zero below `least`.
 
-        Mere doubt counts for no more than the record, or a wide logarithm would make the mean explode.
+        Mere doubt counts for no more than the record, or half as much again as a cell all but surely reaches.
+        A wide logarithm would otherwise make the mean explode.
         """
-        top, total = (
-            np.maximum(self.latent(np.array(self.record)), location - spread),
-            np.zeros(len(location)),
-        )
+        top = self.latent(np.maximum(self.record, 1.5 * self._inverse(location - spread)))
+        total = np.zeros(len(location))
         for node, weight in zip(_NODES, _NODE_WEIGHTS / _NODE_WEIGHTS.sum(), strict=True):
             total += weight * np.maximum(self._inverse(np.minimum(location + node * spread, top)) - least, 0)
         return total + least * self._chance_above(least, location, spread) if least else total
