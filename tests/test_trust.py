@@ -26,3 +26,8 @@ def test_errors_are_mostly_below_the_best_baseline_in_hindsight(outcomes):
     ratios = np.array([own.against_baseline for own in outcomes])
     assert np.median(ratios) < 1
     assert np.mean(ratios < 1.1) > 0.7
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_tied_counts_of_sized_labels_have_no_spread_from_rounding():
+    assert outcome(scenario(1076)).faults == []

@@ -41,3 +41,7 @@ def test_means_and_masses_match(lower, upper):
     assert log_mass(ranges) == pytest.approx(
         -0.5 * law.mean() ** 2 - np.log(2 * np.pi) / 2 - law.logpdf(law.mean())
     )
+
+
+def test_a_mean_far_out_lies_at_the_near_end():
+    assert truncated_mean(np.array([[-np.inf, 3e15], [-7e14, np.inf]])) == pytest.approx([-7e14, 3e15])

@@ -15,7 +15,8 @@ def log_mass(ranges: Floats) -> Floats:
 def truncated_mean(ranges: Floats) -> Floats:
     """The mean within each range."""
     lower, upper = np.exp(np.minimum(-0.5 * ranges**2 - log_mass(ranges), 700)) / np.sqrt(2 * np.pi)
-    return np.clip(lower - upper, *ranges)
+    nearest = np.clip(0, *ranges)  # Far out, the difference has no digits left.
+    return np.clip(np.clip(lower - upper, nearest - 1, nearest + 1), *ranges)
 
 
 def truncated_draw(ranges: Floats, rng: np.random.Generator) -> Floats:

@@ -29,7 +29,8 @@ class Fold:
     """A split of the rows, and the `units` of its chains.
 
     The `probes` are cells of the held-out labels at random, and then some of the held-out cells. `means` and
-    `spreads` are the chains' at those.
+    `spreads` are the chains' at those. They tell the final model's gain only if the held-out rows are
+    scattered: it knows no more of a missing day or label than the fold did.
     """
 
     train: Dataset
@@ -40,6 +41,7 @@ class Fold:
     spreads: Floats
     wanted: Cells | None
     wanted_spreads: Floats
+    is_scattered: bool
 
     @staticmethod
     def of(
@@ -52,7 +54,15 @@ class Fold:
         means = posterior.means(probes)
         asked = _spreads_at(posterior, holdout.schema, holdout.wanted)
         return Fold(
-            train, held, units, probes, means, posterior.spreads(probes, means), holdout.wanted, asked
+            train,
+            held,
+            units,
+            probes,
+            means,
+            posterior.spreads(probes, means),
+            holdout.wanted,
+            asked,
+            holdout.by in ("rows", "cells"),
         )
 
     def as_seen(self, symmetry: Symmetry) -> Ints:
@@ -131,6 +141,7 @@ def tried(
     for fold, (mean, location, spread) in zip(folds, forecasts(adjustments), strict=True):
         scores = factor * scores_of(likelihood.encode(fold.held), location, factor * spread, rng)
         credit, widened = fold.against(model.posterior, scores)
+        credit = credit if fold.is_scattered else 1.0
         widening = max(1.0, widened / credit)
         growth = final / (widening * fold.wanted_spreads)
         trials.append(

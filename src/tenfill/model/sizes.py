@@ -55,7 +55,7 @@ def resized(
     schema: Schema,
     likelihood: Likelihood,
 ) -> Floats:
-    """`Units.labels` with no doubt left, in which the table rows that are new have the sizes that `rows` show.
+    """`Units.labels` with no doubt left, in which new table rows have the sizes that `rows` show.
 
     `usual` gives the latent magnitude that cells have so far. A size moves if it stands out, or was unknown.
     """
@@ -157,7 +157,7 @@ def _own_units(values: Floats, codes: Ints, size: int) -> tuple[float, Floats, F
     """How far a mode's labels stand out in their medians or spreads, and their stretches and bases."""
     count, centres = np.bincount(codes, minlength=size), _quantiles(values, codes, size)
     spreads = _quantiles(np.abs(values - centres[codes]), codes, size)
-    sure = (count >= 2 * _FEW) & (spreads > 0)
+    sure = (count >= 2 * _FEW) & (spreads > 1e-13 * np.abs(centres))  # Any less is rounding.
     if sure.sum() < 2:
         return 0.0, np.ones(size), np.zeros(size)
     centre, spread = np.median(centres[sure]), np.median(spreads[sure])

@@ -11,6 +11,7 @@ from tenfill.validation.contexts import MAX_LEVEL, distances, distinct
 LEAST_ROWS = 5  # Fewer held-out rows say nothing of a context.
 _LEVEL = 0.9  # Errors of different shapes are matched at this quantile of their size.
 _PRIOR_ROWS = 20  # The most that another context counts for, before its distance halves that.
+_TELLING_UNITS = 10
 _FREEDOM = 4  # Of the scale's estimate, for each unit held out: rows that go together partly err together.
 
 
@@ -59,7 +60,9 @@ def fit_widening(scores: Floats, contexts: Ints, units: Floats, trusted: Ints) -
     _, family = distinct(np.sign(kinds))
     seen = np.array([len(np.unique(units[family[which] == own])) for own in range(family.max() + 1)])
     doubt = stdtrit(_FREEDOM * seen[family], 0.5 + _LEVEL / 2) / ndtri(0.5 + _LEVEL / 2)
-    factors = np.exp(logs) * np.where(kinds.any(axis=1), doubt, 1)
+    # Nor do a few labels, which happen to be alike, show that the model's own spread is too wide.
+    kept = np.where(logs < 0, 1 / (1 + (_TELLING_UNITS / seen[family]) ** 2), 1)
+    factors = np.where(kinds.any(axis=1), doubt * np.exp(kept * logs), np.exp(logs))
     trusted = np.maximum(tested, trusted).astype(np.int32)
     return Widening(kinds, factors, tested, trusted), scores / np.exp(logs)[which]
 
