@@ -17,7 +17,7 @@ def main() -> None:
     cases, splatt = str(options.cases), ["--splatt", str(options.splatt)]
     runs: list[tuple[list[str], dict[str, str]]] = [
         (["accuracy", cases, *splatt], {}),
-        (["trust", "1000", "1200"], {}),
+        (["trust", "2000", "2200"], {}),
         (["recovery", *splatt], {}),
         (["sweep", *splatt], {}),
         (["sweep", *splatt], AVX2_ONLY),
