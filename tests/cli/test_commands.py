@@ -194,6 +194,13 @@ def test_fit_takes_a_family_and_saves_residuals_only_when_asked(keep):
     assert any(term.holds_observations for term in model.model_.terms) == bool(keep)
 
 
+def test_evaluate_does_not_score_against_a_limit(folder):
+    (folder / "limit.csv").write_text(TABLE.write_csv() + "7,2024-01-11,0,<5\n")
+    result = CliRunner().invoke(main, ["evaluate", "limit.csv"])
+    assert result.exit_code == 1
+    assert "needs exact values" in result.stderr
+
+
 def test_fit_and_complete_report_the_same_error_for_blank_labels():
     slots = pl.concat(
         [TABLE.with_columns(slot=str(copy + 1) + pl.col("slot")) for copy in range(3)]

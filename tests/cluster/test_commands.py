@@ -52,6 +52,19 @@ def test_complete(cluster, folder):
     assert_frame_equal(there, pl.read_parquet("here.parquet"), abs_tol=1e-4)
 
 
+def test_limits_are_fitted_and_filled_on_the_workers(cluster, tmp_path):
+    a, b = np.indices((20, 15)).reshape(2, -1)
+    values = (1 + a) * (1 + b) * np.random.default_rng(0).uniform(0.9, 1.1, len(a))
+    source, there, here = (tmp_path / f"{name}.parquet" for name in ("rows", "there", "here"))
+    pl.DataFrame({"a": a, "b": b, "value": np.where(values < 12, "<12", values.astype(str))}).write_parquet(
+        source
+    )
+    run("complete", source, "-o", there, "--scheduler", cluster.scheduler_address)
+    run("complete", source, "-o", here)
+    assert (pl.read_parquet(there).filter("filled")["upper"] <= 12).sum() == (values < 12).sum()
+    assert_frame_equal(pl.read_parquet(there), pl.read_parquet(here), rel_tol=0.02)
+
+
 def test_fit_on_new_workers_and_predict(cluster, folder):
     options = ["fit", "rows", "--modes", "shop,day,item", *CP]
     said = run(*options, "-o", "there.model", "--workers", 1, "--checkpoint", "progress")

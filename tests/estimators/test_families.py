@@ -197,3 +197,11 @@ def test_a_fit_that_breaks_down_falls_back_on_a_baseline(monkeypatch):
     assert rmse(mean, values[HIDDEN]) < 1.1
     assert model.report_.holdout_rmse < 1.02 * min(model.report_.baselines.values())
     assert np.mean((lower <= values[HIDDEN]) & (values[HIDDEN] <= upper)) > 0.85
+
+
+def test_ratings_stay_on_their_scale():
+    ratings = np.random.default_rng(0).normal(4.3 + 0.5 * SIGNAL[:600], 1).round().clip(2, 5)
+    model = Completer().fit(CELLS[:600], ratings)
+    found = np.concatenate([*model.predict_with_interval(CELLS[:600], 0.99), *model.sample(CELLS[:600], 20)])
+    assert found.min() >= 1
+    assert found.max() == 5

@@ -66,6 +66,7 @@ def evaluate(source: str, methods: list[str], as_json: bool, html: str | None, *
     from tenfill.formats.files import STANDARD_STREAM, check_writable
     from tenfill.report import comparison
     from tenfill.table.request import mode_position
+    from tenfill.table.values import check_exact
     from tenfill.table.wanted import WantedCells
 
     methods = methods or list(comparison.DEFAULT_METHODS)
@@ -75,6 +76,9 @@ def evaluate(source: str, methods: list[str], as_json: bool, html: str | None, *
         check_writable(html, [source])
         methods.append("cp")
     table = load_table(source, options)[0]
+    check_exact(
+        table.source, table.value, table.censored, "An error needs exact values to be measured against."
+    )
     problem = WantedCells.of(table, allow_none=True).problem()[0]
     pattern, mode = options["holdout"]
     holdout = (pattern, mode_position(table.modes, mode)) if mode else pattern

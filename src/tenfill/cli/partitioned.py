@@ -31,7 +31,7 @@ from tenfill.table.problem import MAX_WANTED_SAMPLE, Problem, even_sample
 from tenfill.table.request import Request, cell_columns, choose_columns
 from tenfill.table.schema import Recoding
 from tenfill.table.source import Dialect, Table
-from tenfill.table.values import read_values, read_weights
+from tenfill.table.values import Readings, read_values, read_weights, unknown
 from tenfill.table.wanted import WantedCells
 
 # What becomes of a partition: its output, and the cells that were estimated for it.
@@ -56,14 +56,15 @@ class _Survey:
     def of(modes: Sequence[str], value: Any, weight: Any, missing: Any, partition: Partition) -> "_Survey":
         table = partition.read()
         _columns(table, modes)  # Names the row of a label that is missing.
-        values = (
-            np.full(partition.rows, np.nan) if value is None else read_values(table, value, missing).values
+        read = (
+            Readings(np.full(partition.rows, np.nan)) if value is None else read_values(table, value, missing)
         )
+        values = read.values
         kept, frame = (
             counted(values, read_weights(table, weight, values)),
             pl.DataFrame([plain(table.frame[name]) for name in modes]),
         )
-        blank = frame.filter(np.isnan(values))
+        blank = frame.filter(unknown(values, read.censored))
         draws = pl.Series(np.random.default_rng([partition.start, len(blank)]).random(len(blank)))
         labels, seen = ([column.unique() for column in rows] for rows in (frame, frame.filter(kept)))
         return _Survey(labels, seen, int(kept.sum()), len(blank), *_lowest(blank, draws))

@@ -15,6 +15,7 @@ from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError
 from tenfill.estimators.base import BaseCompleter
+from tenfill.estimators.bounds import loosened, read_bounds
 from tenfill.estimators.inputs import read_modes, read_targets
 from tenfill.estimators.settings import one_of, real_number, seed_of, whole_number
 from tenfill.inference.bayes import fit_bayes
@@ -104,7 +105,7 @@ class Completer(BaseCompleter):
 
     def _fit(self, data: Dataset, holdout: Holdout, seed: int) -> None:
         support = Support.of(data)
-        self.bounds_ = _read_bounds(self.bounds, support)
+        self.bounds_ = read_bounds(self.bounds, support)
         budget = np.inf if self.time_budget is None else real_number("time_budget", self.time_budget)
         family = one_of("family", self.family, ("auto", *LIKELIHOODS))
         forms = candidates("real" if family == "auto" and self.bounds_[0] < 0 else family, support)
@@ -223,11 +224,7 @@ class Completer(BaseCompleter):
                 )
             self.model_, self.schema_ = model, schema
             if isinstance(self.bounds, str):
-                least, greatest = self.bounds_
-                self.bounds_ = (
-                    least if values.min() >= least else 0.0 if values.min() >= 0 else -np.inf,
-                    greatest if values.max() <= greatest else np.inf,
-                )
+                self.bounds_ = loosened(self.bounds_, values)
             if self._observed is not None:
                 self._observed = np.concatenate([self._observed, coords])
         return self
@@ -271,31 +268,4 @@ def _read_thresholds(threshold: Any, count: int) -> Floats:
         limits = np.array(np.nan)
     if np.isnan(limits).any():
         raise InputError(f"threshold must be a number, or one for each of the {count:,} cells.")
-    return limits
-
-
-def _evident_bounds(support: Support) -> tuple[float, float]:
-    """Zero if no value is below it; and an end of the range at which values pile up, as ratings do."""
-    counts = np.unique(support.sample, return_counts=True)[1]
-    low, high = (
-        not support.is_censored and len(own) > 1 and own[0] >= max(10, own[1] / 4)
-        for own in (counts, counts[::-1])
-    )
-    starts_at_one = high and support.is_whole and support.least >= 1  # A scale with a top, and no zero on it.
-    least = support.least if low else float(starts_at_one) if support.least >= 0 else -np.inf
-    return least, support.greatest if high else np.inf
-
-
-def _read_bounds(bounds: Any, support: Support) -> tuple[float, float]:
-    if isinstance(bounds, str) and bounds == "auto":
-        return _evident_bounds(support)
-    try:
-        lower, upper = (None, None) if bounds is None else bounds
-        limits = -np.inf if lower is None else float(lower), np.inf if upper is None else float(upper)
-    except (TypeError, ValueError):
-        limits = np.nan, np.nan
-    if not limits[0] < limits[1]:
-        raise InputError(
-            f'bounds must be "auto", None, or (lower, upper) with lower < upper; got {bounds!r}.'
-        )
     return limits

@@ -19,7 +19,7 @@ from tenfill.table.ranges import declared_labels
 from tenfill.table.request import Request, cell_columns, choose_columns, mode_position, structure_of
 from tenfill.table.schema import Schema
 from tenfill.table.source import Table, by_mode, listed, quoted
-from tenfill.table.values import check_exact, read_values, read_weights
+from tenfill.table.values import check_exact, read_values, read_weights, unknown
 
 REPEATS = ("keep", "sum", "mean")
 
@@ -107,8 +107,8 @@ class EncodedTable:
 
     @property
     def unknown(self) -> Bools:
-        """Whether each row is to get an estimate: it has no value, or only a limit."""
-        return ~self.observed if self.censored is None else ~self.observed | (self.censored != 0)
+        """Whether each row is to get an estimate."""
+        return unknown(self.values, self.censored)
 
     @property
     def ranges(self) -> Floats | None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tenfill.arrays import Floats, Ints
+from tenfill.arrays import Bools, Floats, Ints
 from tenfill.errors import InputError, TenfillWarning
 from tenfill.table.numbers import FLAG, LIMIT, is_missing_word, parse_numbers
 from tenfill.table.source import Dialect, Table, as_list, listed, quoted
@@ -25,6 +25,11 @@ class Readings:
     values: Floats
     censored: Ints | None = None
     flags: pl.Series | None = None
+
+
+def unknown(values: Floats, censored: Ints | None) -> Bools:
+    """Whether each row is to get an estimate: it has no value, or only a limit."""
+    return np.isnan(values) if censored is None else np.isnan(values) | (censored != 0)
 
 
 def read_values(table: Table, name: Any, missing: Any = None) -> Readings:
