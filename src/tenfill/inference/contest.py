@@ -65,12 +65,13 @@ class Entry:
         rows, (location, own, spread) = Observations.join(held), np.hstack(parts)
         factor = dispersion(likelihood.encode(rows), location, spread)
         quantiles = likelihood.observe(location + ndtri(_LEVELS)[:, None] * factor * spread)
+        means = likelihood.mean(location, factor * own)
         if rows.ranges is not None:  # A forecast is censored as the values are, or the score is not proper.
             ends = rows.ranges[np.isfinite(rows.ranges)]
-            quantiles = np.clip(quantiles, ends.min(), ends.max())
+            quantiles, means = (np.clip(one, ends.min(), ends.max()) for one in (quantiles, means))
         misses = rows.errors(quantiles)
         pinball = np.maximum(_LEVELS[:, None] * misses, (_LEVELS[:, None] - 1) * misses)
-        return np.array([pinball.mean(axis=0), rows.errors(likelihood.mean(location, factor * own))])
+        return np.array([pinball.mean(axis=0), rows.errors(means)])
 
 
 def contest(
