@@ -86,14 +86,14 @@ def fallback(
     def relative(errors: Floats) -> float:
         return float(np.log1p(np.abs(errors) / np.maximum(widths / size, 1e-300)).mean())
 
+    pivots, most = _PIVOTS * np.median(spreads), 1.2 * relative(errors)
     for name, estimates in baselines.items():
         own = held.errors(estimates) / size
-        for pivot in _PIVOTS * np.median(spreads):
+        is_better = held.mass @ own**2 < held.mass @ errors**2
+        for pivot in pivots:
             blended = errors + share(spreads, pivot) * (own - errors)
             saved = held.mass * (errors**2 - blended**2)
-            chance = (
-                0.0 if held.mass @ own**2 < held.mass @ errors**2 else 2 * np.sqrt(len(saved)) * saved.std()
-            )
-            if saved.sum() > max(best, chance) and relative(blended) < 1.2 * relative(errors):
+            chance = 0.0 if is_better else 2 * np.sqrt(len(saved)) * saved.std()
+            if saved.sum() > max(best, chance) and relative(blended) < most:
                 best, choice = saved.sum(), (name, float(pivot))
     return choice

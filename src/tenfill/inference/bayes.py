@@ -87,7 +87,9 @@ def fit_bayes(
     )
     private = [own for own in found if not any(kind.holds_observations for kind in kinds[: own.terms])][-1]
     models = [
-        tried(replace(model, terms=terms[: own.terms], amounts=own.amounts), data, settled.folds, own)
+        tried(
+            replace(model, terms=terms[: own.terms], amounts=own.amounts), data, holdout, settled.folds, own
+        )
         for own in ([private] if private is found[-1] else [found[-1], private])
     ]
     warnings = [] if data.is_gatherable else [_WITHOUT_FIBRES]

@@ -29,8 +29,7 @@ class Fold:
     """A split of the rows, and the `units` of its chains.
 
     The `probes` are cells of the held-out labels at random, and then some of the held-out cells. `means` and
-    `spreads` are the chains' at those. They tell the final model's gain only if the held-out rows are
-    scattered: it knows no more of a missing day or label than the fold did.
+    `spreads` are the chains' at those.
     """
 
     train: Dataset
@@ -39,9 +38,7 @@ class Fold:
     probes: Ints
     means: Floats
     spreads: Floats
-    wanted: Cells | None
     wanted_spreads: Floats
-    is_scattered: bool
 
     @staticmethod
     def of(
@@ -53,17 +50,7 @@ class Fold:
         probes = np.vstack([rng.permuted(some, axis=0), some])
         means = posterior.means(probes)
         asked = _spreads_at(posterior, holdout.schema, holdout.wanted)
-        return Fold(
-            train,
-            held,
-            units,
-            probes,
-            means,
-            posterior.spreads(probes, means),
-            holdout.wanted,
-            asked,
-            holdout.by in ("rows", "cells"),
-        )
+        return Fold(train, held, units, probes, means, posterior.spreads(probes, means), asked)
 
     def as_seen(self, symmetry: Symmetry) -> Ints:
         """The held-out cells, with -1 for a label that the training rows lack."""
@@ -98,7 +85,7 @@ def _spreads_at(posterior: Posterior, schema: Schema, cells: Cells | None) -> Fl
 
 
 def tried(
-    model: Model, data: Dataset, folds: Sequence[Fold], correction: Correction
+    model: Model, data: Dataset, holdout: Holdout, folds: Sequence[Fold], correction: Correction
 ) -> tuple[Model, list[Trial]]:
     """The model with the adjustment that the held-out rows call for, and its trials."""
     if not folds:
@@ -136,12 +123,13 @@ def tried(
     if choice := fallback(held, means(adjustments), widths, np.concatenate(correction.spreads), simple):
         adjustments = [replace(own, pivot=choice[1]) for own in leaning[choice[0]]]
         adjustment = replace(adjustment, pivot=choice[1], fallback=BASELINES[choice[0]](data))
-    final = _spreads_at(model.posterior, model.schema, folds[0].wanted)
+    final = _spreads_at(model.posterior, model.schema, holdout.wanted)
     trials, rng = [], np.random.default_rng(0)
     for fold, (mean, location, spread) in zip(folds, forecasts(adjustments), strict=True):
         scores = factor * scores_of(likelihood.encode(fold.held), location, factor * spread, rng)
         credit, widened = fold.against(model.posterior, scores)
-        credit = credit if fold.is_scattered else 1.0
+        # The final model knows no more of a missing day or label than the fold did.
+        credit = credit if holdout.by in ("rows", "cells") else 1.0
         widening = max(1.0, widened / credit)
         growth = final / (widening * fold.wanted_spreads)
         trials.append(

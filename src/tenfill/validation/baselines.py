@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from tenfill.arrays import Floats, Ints
+from tenfill.backends.factors import table_offsets
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
 from tenfill.runtime.jit import kernel
@@ -34,14 +35,14 @@ class Baseline:
 
 def fit_mean(data: Dataset) -> Baseline:
     """The same estimate everywhere."""
-    return Baseline(data.moments.mean, np.zeros(sum(data.shape)), np.cumsum([0, *data.shape[:-1]]))
+    return Baseline(data.moments.mean, np.zeros(sum(data.shape)), table_offsets(data.shape)[:-1])
 
 
 def fit_additive(data: Dataset) -> Baseline:
     """Least squares, each mode shrunk by how much its labels' means differ beyond chance."""
     moments = data.moments
     scale = moments.deviation or 1.0
-    offsets = np.cumsum([0, *data.shape[:-1]])
+    offsets = table_offsets(data.shape)[:-1]
     mass, totals = data.sum(_label_totals, moments.mean, scale)
     ridge = np.empty_like(mass)
     for start, size in zip(offsets, data.shape, strict=True):

@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from tenfill.arrays import Bools, Ints
+from tenfill.backends.factors import table_offsets
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import Symmetry
@@ -60,7 +61,7 @@ def _forest(part: Observations, symmetry: Symmetry) -> Ints:
     """Each node's parent. A label has a node for each mode that it can be linked to."""
     parents = np.arange(len(part.shape) * sum(part.shape))
     coords = np.require(symmetry.images(part.coords), np.int32, ["C", "W"])
-    _link_rows(parents, coords, np.cumsum([0, *part.shape]))
+    _link_rows(parents, coords, table_offsets(part.shape))
     return parents
 
 

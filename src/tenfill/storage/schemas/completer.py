@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tenfill.backends.factors import Factors
+from tenfill.backends.factors import Factors, table_offsets
 from tenfill.inference.reduced import Reduced
 from tenfill.model.likelihoods import LIKELIHOODS
 from tenfill.model.model import Adjustment, Model
@@ -109,7 +109,7 @@ def _read_adjustment(stored: Section, shape: tuple[int, ...]) -> Adjustment:
         own = Baseline(
             float(own["mean"]),
             own.array("effects", float, sum(shape)),
-            np.cumsum([0, *shape[:-1]]),
+            table_offsets(shape)[:-1],
             bool(own["multiplies"]),
         )
     gains = None if stored["unseen_gains"] is None else stored.array("unseen_gains", float, len(shape))

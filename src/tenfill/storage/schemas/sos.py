@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tenfill.arrays import Floats
+from tenfill.backends.factors import table_offsets
 from tenfill.sos.atoms import Atoms
 from tenfill.sos.predictor import SoSPredictor
 from tenfill.storage.schemas.common import read_common, write_common
@@ -33,7 +34,7 @@ def write(model: Any) -> Section:
 def read(model: Any, stored: Section) -> None:
     read_certificate(model, stored)
     schema = read_common(model, stored)
-    labels, starts = sum(schema.shape), np.cumsum([0, *schema.shape[:-1]])
+    labels, starts = sum(schema.shape), table_offsets(schema.shape)[:-1]
     tensor = _read_tensor(stored, "tensor", schema.shape)
     certified = _read_tensor(stored, "certified", schema.shape) if is_refit(model) else None
     offset, fallback = (
@@ -56,5 +57,5 @@ def _write_tensor(tensor: Atoms | Floats) -> Section | Floats:
 def _read_tensor(stored: Section, name: str, shape: tuple[int, ...]) -> Atoms | Floats:
     if not isinstance(own := stored[name], Section):
         return stored.array(name, float, *shape)
-    factors = np.split(own.array("factors", float, sum(shape), None), np.cumsum(shape[:-1]))
+    factors = np.split(own.array("factors", float, sum(shape), None), table_offsets(shape)[1:-1])
     return Atoms(own.array("weights", float, None), tuple(factors))
