@@ -5,14 +5,35 @@ from typing import Any
 
 import numpy as np
 
-from tenfill.arrays import Bools, Ints
+from tenfill.arrays import Bools, Floats, Ints
 from tenfill.data.dataset import Dataset, LocalDataset
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError
-from tenfill.table.columns import Rows
+from tenfill.table.columns import Rows, concatenate
 from tenfill.table.schema import Cells, Recoding, Schema
 
 MAX_WANTED_SAMPLE = 10_000
+
+
+@dataclass(frozen=True)
+class Companion:
+    """Another quantity's observed `values`, (n,), at `cells` that are coded by the problem's schema."""
+
+    name: str
+    cells: Cells
+    values: Floats
+
+    def recoded(self, recoding: Recoding) -> "Companion":
+        """The companion under a restriction of its schema."""
+        cells, pairs = self.cells, list(zip(recoding.unseen, self.cells.unseen, strict=True))
+        # A negative code counts from the end, so that is where those of the unseen labels go.
+        codes = [
+            np.concatenate([known, np.arange(-len(own), 0) - len(lost)])
+            for known, (lost, own) in zip(recoding.codes, pairs, strict=True)
+        ]
+        unseen = [concatenate([lost, own]) if len(own) else lost for lost, own in pairs]
+        positions = list(map(np.concatenate, zip(recoding.positions, cells.positions, strict=True)))
+        return replace(self, cells=Recoding(recoding.schema, codes, unseen, positions)(cells.coords.T))
 
 
 @dataclass(frozen=True)
@@ -20,7 +41,8 @@ class Problem:
     """The observations `data`, coded by `schema`, which holds no label that they lack.
 
     Estimates are wanted for `n_wanted` cells. `wanted` holds them, or an even sample of at most
-    MAX_WANTED_SAMPLE of them; it is None where there are none, or nothing is known of them.
+    MAX_WANTED_SAMPLE of them; it is None where there are none, or nothing is known of them. The
+    `companions` are the other quantities that were measured on the same modes.
     """
 
     schema: Schema
@@ -28,6 +50,7 @@ class Problem:
     value_name: str = "value"
     wanted: Cells | None = None
     n_wanted: int = 0
+    companions: tuple[Companion, ...] = ()
 
     def __post_init__(self) -> None:
         for mode in self.schema.modes:
@@ -48,7 +71,8 @@ class Problem:
         recoding, data = observed_only(self.schema, rows.take(~hidden))
         cells = np.flatnonzero(hidden)
         wanted = recoding(rows.coords[cells[even_sample(len(cells))]].T)
-        return Problem(recoding.schema, data, self.value_name, wanted, len(cells))
+        companions = tuple(companion.recoded(recoding) for companion in self.companions)
+        return Problem(recoding.schema, data, self.value_name, wanted, len(cells), companions)
 
 
 def observed_only(schema: Schema, rows: Observations) -> tuple[Recoding, Dataset]:
