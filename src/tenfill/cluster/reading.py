@@ -19,6 +19,7 @@ from tenfill.data.observations import Observations
 from tenfill.errors import InputError
 from tenfill.table.columns import Column, Rows, union
 from tenfill.table.schema import Schema
+from tenfill.table.zones import joined
 
 
 def read_frames(
@@ -90,6 +91,7 @@ def _unite(left: Sequence[Column], right: Sequence[Column]) -> Sequence[Column]:
             one,
             labels=union([one.labels, other.labels]),
             order=one.order if np.array_equal(one.order, other.order) else None,  # type: ignore[arg-type]
+            zone=joined(one.zone, other.zone),
         )
         for one, other in zip(left, right, strict=True)
     ]

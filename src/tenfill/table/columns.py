@@ -4,7 +4,7 @@ import datetime
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -15,6 +15,7 @@ import polars as pl
 from tenfill.arrays import Array, Floats, Ints
 from tenfill.errors import InputError
 from tenfill.table.source import Table
+from tenfill.table.zones import Zone
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,14 @@ class Column:
     """Row t holds `labels[codes[t]]`. The labels are distinct and sorted.
 
     `name` is a frame's column name or else a position; `order` lists an ordered categorical's categories.
+    Moments that came with a `zone` are held in UTC.
     """
 
     name: str | int
     labels: Array
     codes: Ints
     order: Array | None = None
+    zone: Zone | None = None
 
 
 BLANK = "(blank)"  # What an empty label is called, where it counts as one.
@@ -252,9 +255,11 @@ def _number(item: Any, row: int, what: str) -> float:
 def _in_utc(moment: Any) -> Any:
     if getattr(moment, "nanosecond", 0):
         return moment.to_datetime64()
-    if getattr(moment, "tzinfo", None) is None:
-        return moment
-    return moment.astimezone(datetime.UTC).replace(tzinfo=None)
+    return moment.astimezone(datetime.UTC).replace(tzinfo=None) if _is_aware(moment) else moment
+
+
+def _is_aware(label: Any) -> bool:
+    return isinstance(label, datetime.datetime) and label.tzinfo is not None
 
 
 def _is_missing(item: Any) -> bool:
@@ -274,11 +279,14 @@ def _frame_column(name: str | int, series: nw.Series[Any]) -> Column:
     if series.dtype.is_integer() or series.dtype.is_float():
         return _column(name, *_factorize(series.to_numpy()))
     if series.implementation.is_pandas_like():
+        if series.dtype == nw.Object and len(series) and _is_aware(series[0]):
+            return _column(name, *_factorize(series.to_numpy()))
         codes, distinct = series.to_native().factorize()
         return _column(name, np.asarray(distinct), codes, order)
     if series.dtype in (nw.String, nw.Categorical, nw.Enum):
         return Column(name, *_factorize_text(series.to_polars()), order)
-    return _column(name, *_factorize(series.to_numpy()), order)
+    column = _column(name, *_factorize(series.to_numpy()), order)
+    return replace(column, zone=column.zone or Zone.named(getattr(series.dtype, "time_zone", None)))
 
 
 def _factorize_text(series: pl.Series) -> tuple[Array, Ints]:
@@ -293,6 +301,9 @@ def _factorize(values: Array) -> tuple[Array, Ints]:
         return _factorize_text(pl.Series(values.tolist(), dtype=pl.String))
     if values.dtype.kind not in "biufMm" or not len(values):
         places: dict[Any, int] = {}
+        if len(values) and _is_aware(values[0]):  # Python takes the hour that a clock repeats for one.
+            moments = _factorize(np.fromiter(map(_in_utc, values), object, len(values)))[1]
+            return values[np.unique(moments, return_index=True)[1]], moments
         try:
             codes = [places.setdefault(item, len(places)) for item in values.tolist()]
         except TypeError as error:
@@ -328,4 +339,5 @@ def _column(name: str | int, distinct: Array, codes: Ints, order: Array | None =
         raise InputError(f"Column {name!r} must hold text, numbers or dates: {error}.") from None
     rank = np.empty(len(labels), np.int32)
     rank[sorter] = np.arange(len(labels))
-    return Column(name, labels[sorter], rank[codes], order)
+    zone = Zone.of_datetimes(distinct.tolist()) if distinct.dtype == object != labels.dtype else None
+    return Column(name, labels[sorter], rank[codes], order, zone)

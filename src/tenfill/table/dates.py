@@ -11,7 +11,7 @@ _WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* +"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|ust|tember|ober|ember|e|y|t)?"
 _CLOCK = (
     r"[t ,]+(?P<hour>[01]?\d|2[0-4]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
-    r" ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?$"
+    r" ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?$"
 )
 # Each form has the pattern of a day as typed, and its format once "-" parts the fields.
 _GAP = r"(?:[-/. ]|[.,] )"
@@ -88,6 +88,13 @@ def read_dates(text: pl.Series, order: str | None, *, expected: bool = False) ->
     return midnight.cast(pl.Datetime(unit)) + _time_of_day(lowered).dt.cast_time_unit(unit), order
 
 
+def read_offsets(text: pl.Series) -> pl.Series:
+    """The seconds by which each entry says that its clock is ahead of UTC, or null."""
+    if not text.str.contains(":").any():
+        return pl.Series([None] * len(text), dtype=pl.Float64)
+    return _lowered(text).str.extract_groups(_CLOCK).struct.unnest().select(_offset()).to_series()
+
+
 def stray_among_dates(text: pl.Series) -> str | None:
     """An entry that does not start as a date, where nearly all do."""
     dated = text.str.contains(_DATED)
@@ -132,15 +139,19 @@ def _read_forms(days: pl.Series, forms: list[tuple[str, str]]) -> pl.Series:
     return dates
 
 
+def _offset() -> pl.Expr:
+    hours, minutes = (pl.col(part).cast(pl.Float64).fill_null(0) for part in ("zone_hours", "zone_minutes"))
+    seconds = (60 * hours + minutes) * pl.when(pl.col("sign") == "-").then(-60).otherwise(60)
+    return pl.when(pl.col("sign").is_not_null() | pl.col("utc").is_not_null()).then(seconds)
+
+
 def _time_of_day(text: pl.Series) -> pl.Series:
     """The time since midnight UTC that each entry ends with, or zero."""
-    hour, minute, second, zone_hours, zone_minutes = (
-        pl.col(part).cast(pl.Float64).fill_null(0)
-        for part in ("hour", "minute", "second", "zone_hours", "zone_minutes")
+    hour, minute, second = (
+        pl.col(part).cast(pl.Float64).fill_null(0) for part in ("hour", "minute", "second")
     )
     half = pl.col("half")
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
-    zone = (60 * zone_hours + zone_minutes) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    nanoseconds = (1e9 * (60 * (60 * hour + minute - zone) + second)).round().cast(pl.Int64)
+    nanoseconds = (1e9 * (60 * (60 * hour + minute) - _offset().fill_null(0) + second)).round().cast(pl.Int64)
     parts = text.str.extract_groups(_CLOCK).struct.unnest()
     return parts.select(nanoseconds.cast(pl.Duration("ns"))).to_series()

@@ -1,5 +1,6 @@
 """One mode of a tensor: its labels, their order, and the code that any spelling of a label has."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,9 +11,11 @@ import polars as pl
 from tenfill.arrays import Array, Floats, Ints
 from tenfill.errors import InputError
 from tenfill.table.columns import as_labels, as_objects, concatenate, is_text, sort_order, union
+from tenfill.table.dates import read_offsets
 from tenfill.table.labels import as_text, convert, interpret, narrowed, plain_keys
-from tenfill.table.order import evident_positions, no_evident_order
+from tenfill.table.order import evident_positions, no_evident_order, seconds_of
 from tenfill.table.source import Dialect, quoted
+from tenfill.table.zones import Zone, joined
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,8 @@ class Mode:
 
     `positions` places each label on a line, if the mode is ordered, and `order` is the list that they came
     from, if one was given. Where text stands for dates or numbers, `keys` holds those, and `notation` says
-    how it was read: "dmy", "mdy" or "ymd", or the decimal mark.
+    how it was read: "dmy", "mdy" or "ymd", or the decimal mark. Moments are held in UTC, and `zone` is the
+    one that they came with, if any.
 
     A method that takes a `dialect` reads a table's labels, and refuses what is in doubt. Without one it
     reads an estimator's `X`, where a label in doubt stands for itself.
@@ -33,6 +37,7 @@ class Mode:
     order: Array | None = None
     keys: Array | None = None
     notation: str | None = None
+    zone: Zone | None = None
 
     def __post_init__(self) -> None:
         beside = [array.shape for array in (self.positions, self.keys) if array is not None]
@@ -40,13 +45,28 @@ class Mode:
             raise InputError(f"Mode {self.name!r} needs one position and one key for each label.")
 
     @staticmethod
-    def of(name: str | int, labels: Array, dialect: Dialect | None, *, ordered: bool) -> "Mode":
+    def of(
+        name: str | int, labels: Array, dialect: Dialect | None, *, ordered: bool, zone: Zone | None = None
+    ) -> "Mode":
         """The mode of these sorted labels, with one code for the spellings of each."""
         if labels.dtype != object or (dialect is None and not is_text(labels)):
-            return Mode(name, labels)
+            return Mode(name, labels, zone=zone)
         keys, notation = interpret(plain_keys(name, labels), dialect, ordered=ordered)
         stored = None if keys.dtype == pl.String else keys.to_numpy()
-        return Mode(name, labels, keys=stored, notation=notation)._sorted(keys, ordered=ordered)
+        mode = Mode(name, labels, keys=stored, notation=notation, zone=_written_zone(labels, keys))
+        return mode._sorted(keys, ordered=ordered)
+
+    def local(self, positions: Floats) -> Floats:
+        """What the wall clock shows, in seconds, at any positions on this mode's line. NaN stays NaN."""
+        if self.zone is None or self.order is not None:
+            return positions
+        return positions + self.zone.offsets_at(positions)
+
+    def zone_with(self, labels: Array, zone: Zone | None = None) -> Zone | None:
+        """The mode's zone, once it has met further labels, which are text or came with a `zone`."""
+        if self.zone is None or self.zone.name:
+            return self.zone
+        return joined(self.zone, _written_zone(labels, self.keys_of(labels)) if is_text(labels) else zone)
 
     def with_order(self, order: Array | None) -> "Mode":
         """The mode in the `order` of a list, or else in the one that its labels show."""
@@ -65,7 +85,9 @@ class Mode:
         keys = self.keys_of(labels, dialect, required=True)
         added = self.adopted(labels, dialect)[new]
         if self.labels.dtype != object:
-            mode = Mode(self.name, union([self.labels, added]), notation=self.notation)
+            mode = Mode(
+                self.name, union([self.labels, added]), notation=self.notation, zone=self.zone_with(labels)
+            )
         else:
             mode = self.appended(added, None, keys.filter(new))
             mode = mode._sorted(mode._keys, ordered=self.positions is not None)
@@ -79,7 +101,8 @@ class Mode:
         if stored is not None and len(labels):
             keys = self.keys_of(labels) if keys is None else keys
             stored = None if keys.has_nulls() else concatenate([stored, keys.to_numpy()])
-        return replace(self, labels=concatenate([self.labels, labels]), positions=positions, keys=stored)
+        together, zone = concatenate([self.labels, labels]), self.zone_with(labels)
+        return replace(self, labels=together, positions=positions, keys=stored, zone=zone)
 
     def take(self, codes: Ints) -> "Mode":
         """The mode of some of the labels."""
@@ -192,9 +215,21 @@ class Mode:
         if self.labels.dtype != object:
             return as_labels([label if key is None else key for key, label in pairs])
         if labels.dtype != object and dialect is not None:
-            return as_text(keys).to_numpy()
+            return self._spelled(keys).to_numpy()
         first: dict[Any, Any] = {}
         return as_labels([label if key is None else first.setdefault(key, label) for key, label in pairs])
+
+    def _spelled(self, keys: pl.Series) -> pl.Series:
+        """Keys as text: in local time, with its offset, if the mode's own text has one."""
+        if self.zone is None or not keys.dtype.is_temporal():
+            return as_text(keys)
+        moments = keys.cast(pl.Datetime("us")) if keys.dtype == pl.Date else keys
+        ahead = pl.Series(self.zone.offsets_at(seconds_of(moments.to_numpy())) * 1000).cast(pl.Int64)
+        wall = (moments + ahead.cast(pl.Duration("ms")).dt.cast_time_unit("us")).dt.to_string(
+            "%FT%T%.f" if re.search(r"\dT\d", str(self.labels[0])) else "%F %T%.f"
+        )
+        signs = (ahead < 0).replace_strict({True: "-", False: "+"})
+        return wall + signs + (ahead.abs() * 10**6).cast(pl.Time).dt.to_string("%H:%M")
 
     def locate(self, labels: Array, dialect: Dialect | None = None) -> Floats:
         """The positions of any labels on this mode's line; NaN where they have none."""
@@ -211,6 +246,13 @@ class Mode:
         keys = labels if self._is_own_type(labels) else self.keys_of(labels, dialect).to_numpy()
         positions = evident_positions(keys)
         return np.full(len(labels), np.nan) if positions is None else positions
+
+
+def _written_zone(labels: Array, keys: pl.Series) -> Zone | None:
+    """The zone of text that stands for the moments `keys`, if it gives offsets."""
+    if keys.dtype != pl.Datetime:
+        return None
+    return Zone.of_offsets(seconds_of(keys.to_numpy()), read_offsets(plain_keys("", labels)).to_numpy())
 
 
 def _find(keys: pl.Series, known: pl.Series) -> Ints:

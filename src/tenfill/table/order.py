@@ -37,8 +37,7 @@ def evident_positions(labels: Array) -> Floats | None:
     "2024-03-01", "08:15", "week 3", "30min" beside "2h". Dates and times count in seconds.
     """
     if labels.dtype.kind in "Mm":
-        span = labels - np.datetime64(0, "s") if labels.dtype.kind == "M" else labels
-        return span / np.timedelta64(1, "s")
+        return seconds_of(labels)
     if labels.dtype != object:
         return labels.astype(np.float64)
     read = [_read(label) for label in labels]
@@ -48,6 +47,11 @@ def evident_positions(labels: Array) -> Floats | None:
         if (dated := column_dates(plain_keys("", labels), Dialect())) is not None:
             return evident_positions(dated[0].to_numpy())
     return None
+
+
+def seconds_of(times: Array) -> Floats:
+    """Spans of time, or moments since 1970, in seconds."""
+    return (times - np.datetime64(0, "s") if times.dtype.kind == "M" else times) / np.timedelta64(1, "s")
 
 
 def no_evident_order(keys: pl.Series) -> InputError:

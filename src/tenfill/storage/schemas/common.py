@@ -8,6 +8,7 @@ from tenfill.data.symmetry import Symmetry
 from tenfill.storage.values import Section
 from tenfill.table.mode import Mode
 from tenfill.table.schema import Schema
+from tenfill.table.zones import Zone
 from tenfill.validation.calibration import Calibration
 from tenfill.validation.components import Components
 from tenfill.validation.contexts import Surroundings
@@ -26,6 +27,7 @@ def write_common(model: Any) -> Section:
             order=m.order,
             keys=m.keys,
             notation=m.notation,
+            zone=m.zone and Section(vars(m.zone)),
         )
         for m in model.schema_.modes
     ]
@@ -38,7 +40,15 @@ def write_common(model: Any) -> Section:
 def read_common(model: Any, stored: Section) -> Schema:
     """Give a completer those sections, and return its schema."""
     modes = tuple(
-        Mode(m["name"], m["labels"], m["positions"], m["order"], m["keys"], m["notation"])
+        Mode(
+            m["name"],
+            m["labels"],
+            m["positions"],
+            m["order"],
+            m["keys"],
+            m["notation"],
+            _read_zone(m.get("zone")),
+        )
         for m in stored["modes"]
     )
     swaps = stored.array("swaps", np.int64, None, len(modes)).tolist()
@@ -103,6 +113,17 @@ def read_trust(stored: Section, schema: Schema) -> tuple[Report, Calibration]:
     if not (surroundings.fits(schema) and len(factors) and ignorance.size):
         raise ValueError("the contexts do not match the modes")
     return report, Calibration(scores, centres, quantiles, *sizes, surroundings, widening, ignorance)
+
+
+def _read_zone(stored: Section | None) -> Zone | None:
+    if stored is None:
+        return None
+    moments = stored.array("moments", float, None)
+    offsets = stored.array("offsets", float, len(moments))
+    zone = Zone.of_offsets(moments, offsets) if stored["name"] is None else Zone.named(str(stored["name"]))
+    if zone is None:
+        raise ValueError(f"the time zone {stored['name']!r} is unknown")
+    return zone
 
 
 def _write_footprint(footprint: Footprint) -> Section:
