@@ -64,7 +64,7 @@ def all_but_the_model(source: Path, output: Path) -> None:
         return Estimates(coords, mean, {"lower": mean - 1, "upper": mean + 1})
 
     encoded, wide = load_table(str(source), {})
-    write_output(Destination.of(str(output), ""), Filling.of(WantedCells.of(encoded), estimate), wide)
+    write_output(Destination.of(str(output), ""), [Filling.of(WantedCells.of(encoded), estimate)], wide)
 
 
 def wide_times(folder: Path, height: int, suffix: str, repeats: int) -> list[object]:

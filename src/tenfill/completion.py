@@ -10,24 +10,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tenfill.arrays import Array
+from tenfill.arrays import Array, Bools, Floats
 from tenfill.errors import InputError, TenfillWarning
-from tenfill.estimators.filler import fill
+from tenfill.estimators.base import BaseCompleter
+from tenfill.estimators.fitted import Fitted, hold
 from tenfill.estimators.methods import make_estimator
 from tenfill.formats.arrays import array_table, check_array
-from tenfill.formats.netcdf import choose_variable, filled_array, labelled_table
+from tenfill.formats.netcdf import choose_variables, filled_array, labelled_table
 from tenfill.formats.parquet import indexed_table
 from tenfill.limits import MAX_CELLS_IN_MEMORY, check_limit
 from tenfill.table.columns import label_series, read_columns
-from tenfill.table.filling import Filling
 from tenfill.table.frames import pandas_frame, polars_chunks
 from tenfill.table.layout import wide_layout
-from tenfill.table.places import EmptyPlaces
+from tenfill.table.plan import Plan
 from tenfill.table.refill import EXACT_IN_FLOATS
-from tenfill.table.request import Request
+from tenfill.table.request import Request, is_several
 from tenfill.table.source import Dialect, Table, as_list
-from tenfill.table.wanted import WantedCells
-from tenfill.table.wide import WideTable, encode
 from tenfill.validation.level import check_level
 
 
@@ -38,6 +36,7 @@ def complete(
     *,
     wide: str | None = None,
     keep_wide: bool | None = None,
+    quantity: Any = None,
     cells: Any = None,
     grid: bool = False,
     within: Sequence[Any] | None = None,
@@ -65,11 +64,13 @@ def complete(
     ----------
     data : NumPy, masked, xarray or sparse array; pandas, polars or pyarrow table
     modes, value : the columns of labels and the column of values; by default the value is the column
-        named "value", or else the last, and the others are the modes. For an xarray Dataset, `value` names
-        the variable.
+        named "value", or else the last, and the others are the modes. A list names several quantities,
+        each with a model and added columns of its own (`filled_pm25`), which inform each other. For an
+        xarray Dataset, `value` names variables, by default all.
     wide : says that the table is wide, and names the mode that runs across its columns.
     keep_wide : whether a wide table comes back wide, or with a row for each cell and its interval; by
         default it comes back wide unless `wide` is given.
+    quantity : the mode whose labels are quantities, or False for none; by default, one that is named so.
     cells : a table, or a list of tuples, of further cells to estimate.
     grid : whether to add every absent combination of labels.
     within : modes for which the grid keeps to the combinations that occur.
@@ -83,8 +84,10 @@ def complete(
     blank_labels : whether an empty label is a label of its own.
     leave_empty : whether places that never have a value, such as land in a grid of the sea, stay empty.
     method : "auto", "cp", "neighbors" or "sos"; or an estimator, which is fitted in place, just as its
-        method would be, so that it can report and predict afterwards.
+        method would be, so that it can report and predict afterwards. With several quantities, its
+        `quantities_` holds a fitted model for each, by name.
     **settings : for the estimator, such as `ordered`, `symmetric`, `bounds` and `random_state`.
+        `family` and `bounds` may be mappings from the names of quantities.
     """
     if level is not None:
         check_level(level)
@@ -93,7 +96,7 @@ def complete(
     request = Request(modes, value, weight, missing, repeats, ordered, symmetric, labels, _cell_table(cells))
     request = replace(request, grid=grid or labels is not None, within=within, wide=wide, keep_wide=keep_wide)
     dialect = Dialect(decimal=decimal, dates=dates, blank_labels=blank_labels)
-    job = _Job(request, dialect, leave_empty, method, settings)
+    job = _Job(replace(request, quantity=quantity, leave_empty=leave_empty), dialect, method, settings)
     if _library(data) == "dask" and hasattr(data, "columns"):
         raise InputError("complete works in memory. Pass data.compute(), or fit a Completer on the cluster.")
     if isinstance(data, pl.LazyFrame):
@@ -121,53 +124,57 @@ class _Job:
 
     request: Request
     dialect: Dialect
-    leave_empty: bool
     method: Any
     settings: dict[str, Any]
 
-    def wanted(self, table: Table, **changes: Any) -> tuple[WantedCells, WideTable | None]:
-        request = replace(self.request, **changes)
+    def plan(self, table: Table, *, allow_none: bool = False, **changes: Any) -> Plan:
         dialect = replace(self.dialect, dates=self.dialect.dates or table.dialect.dates)
-        encoded, wide = encode(replace(table, dialect=dialect), request)
-        if (places := EmptyPlaces.of(encoded, leave=self.leave_empty)) and not self.leave_empty:
+        request = replace(self.request, **changes)
+        plan = Plan.of(replace(table, dialect=dialect), request, allow_none=allow_none, allow_whole=True)
+        for places in () if request.leave_empty else plan.places:
             warnings.warn(str(places), TenfillWarning, stacklevel=5)
-        may_be_whole = table.shape is not None or wide is not None
-        skipped = None if places is None else places.skipped
-        wanted = WantedCells.of(
-            encoded, request.grid, request.within, allow_none=may_be_whole, skipped=skipped
-        )
         advice = "The tenfill command streams larger results to a file."
-        check_limit(wanted.n_added, MAX_CELLS_IN_MEMORY, "The result would gain {} rows", advice)
-        return wanted, wide
+        check_limit(plan.columns[0].n_added, MAX_CELLS_IN_MEMORY, "The result would gain {} rows", advice)
+        return plan
 
-    def fill(self, wanted: WantedCells, level: float | None) -> Filling:
-        problem, recoding = wanted.problem()
-        settings = {name: wanted.table.structure.get(name, item) for name, item in self.settings.items()}
-        model = make_estimator(self.method, settings).fit_problem(problem)
-        for doubt in model.report_.warnings:
+    def estimator(self, plan: Plan) -> BaseCompleter:
+        settings = {name: plan.table.structure.get(name, item) for name, item in self.settings.items()}
+        return make_estimator(self.method, settings)
+
+    def fit(self, plan: Plan) -> Fitted:
+        fitted = Fitted.of(plan, self.estimator(plan), keeps=not isinstance(self.method, str))
+        for doubt in fitted.doubts:
             warnings.warn(doubt, TenfillWarning, stacklevel=4)
-        return fill(model, wanted, recoding, level)
+        return fitted
 
     def frame(self, table: Table, level: float | None) -> Any:
         """The filled polars or pandas frame."""
-        wanted, wide = self.wanted(table)
-        if wide is not None:
-            return wide.refilled(self.fill(wanted, None))
-        filling = self.fill(wanted, level)
-        return (
-            pl.concat(polars_chunks(filling))
-            if isinstance(table.frame, pl.DataFrame)
-            else pandas_frame(filling)
-        )
+        plan = self.plan(table)
+        if plan.wide is not None:
+            return plan.wide.refilled(*self.fit(plan).fillings(None))
+        fillings = self.fit(plan).fillings(level)
+        is_polars = isinstance(table.frame, pl.DataFrame)
+        return pl.concat(polars_chunks(*fillings)) if is_polars else pandas_frame(*fillings)
 
-    def dense(self, table: Table, array: Any) -> Array:
-        """The filled array. Known entries come back exactly: as floats, unless those would round them."""
-        wanted = self.wanted(table, value=table.frame.columns[-1])[0]
-        has_work = len(wanted) or not isinstance(self.method, str)
-        values = (self.fill(wanted, None).values() if has_work else wanted.table.values).reshape(array.shape)
-        if array.dtype.kind in "iu" and np.abs(values).max() >= EXACT_IN_FLOATS:
-            return np.where(wanted.is_blank.reshape(array.shape), np.rint(values).astype(array.dtype), array)
-        return values.astype(array.dtype if array.dtype.kind == "f" else np.float64)
+    def dense(self, table: Table, arrays: Sequence[Any], *, several: bool = False) -> list[Any]:
+        """The filled arrays, whose values are the last columns. Of `several`, a whole one gives None."""
+        names = table.frame.columns[-len(arrays) :]
+        plan = self.plan(table, value=names if several else names[0])
+        values = [own.table.values for own in plan.columns]
+        if len(plan) or not isinstance(self.method, str):
+            values = [filling.values() for filling in self.fit(plan).fillings(None)]
+        return [
+            _like(array, filled, own.is_blank) if len(own) or not several else None
+            for array, filled, own in zip(arrays, values, plan.columns, strict=True)
+        ]
+
+
+def _like(array: Any, values: Floats, is_blank: Bools) -> Array:
+    """Known entries come back exactly: as floats, unless those would round them."""
+    values = values.reshape(array.shape)
+    if array.dtype.kind in "iu" and np.abs(values).max() >= EXACT_IN_FLOATS:
+        return np.where(is_blank.reshape(array.shape), np.rint(values).astype(array.dtype), array)
+    return values.astype(array.dtype if array.dtype.kind == "f" else np.float64)
 
 
 def _library(data: Any) -> str:
@@ -271,15 +278,27 @@ def _complete_array(data: Any, job: _Job) -> Array:
         raise InputError(
             f"Expected an array or a table, not {type(data).__name__}. For files, use the command."
         )
-    filled = job.dense(array_table(array), array)
+    filled = job.dense(array_table(array), [array])[0]
     return np.ma.masked_array(filled, mask=np.isnan(filled)) if np.ma.isMaskedArray(data) else filled
 
 
 def _complete_xarray(data: Any, job: _Job) -> Any:
-    if hasattr(data, "data_vars"):
-        key = choose_variable(data.data_vars, job.request.value, "the dataset")
-        return data.assign({key: _complete_xarray(data[key], job)})
-    return filled_array(data, job.dense(labelled_table(data), data))
+    if not hasattr(data, "data_vars"):
+        return filled_array(data, job.dense(labelled_table([data]), [data])[0])
+    sets = choose_variables(data.data_vars, job.request.value, "the dataset")
+    if len(sets) == len(sets[0]) == 1 and not is_several(job.request.value):
+        return data.assign({sets[0][0]: _complete_xarray(data[sets[0][0]], job)})
+    filled: dict[Any, Any] = {}
+    models: dict[str, BaseCompleter] = {}
+    for keys in sets:
+        arrays = [data[key].transpose(*data[keys[0]].dims) for key in keys]
+        results = job.dense(labelled_table(arrays, "the dataset"), arrays, several=True)
+        for key, array, values in zip(keys, arrays, results, strict=True):
+            if values is not None:
+                filled[key] = filled_array(array, values).transpose(*data[key].dims)
+        if not isinstance(job.method, str):
+            hold(job.method, models := models | job.method.quantities_)
+    return data.assign(filled)
 
 
 def _complete_sparse(data: Any, job: _Job) -> Any:
@@ -294,19 +313,22 @@ def _complete_sparse(data: Any, job: _Job) -> Any:
     )
     if job.request.cells is None:
         check_limit(prod(data.shape), MAX_CELLS_IN_MEMORY, "The array has {} cells", "List some with cells=.")
-        wanted = job.wanted(table, grid=True, labels=dict(enumerate(map(np.arange, data.shape))))[0]
+        plan = job.plan(table, grid=True, labels=dict(enumerate(map(np.arange, data.shape))))
     else:
-        wanted = job.wanted(table)[0]
-        wanted = replace(wanted, listed=wanted.listed[~wanted.table.has_cells(wanted.listed)])
-    indices = [mode.labels for mode in wanted.table.schema.modes]
+        plan = job.plan(table)
+        (wanted,) = plan.columns
+        plan = replace(
+            plan, columns=[replace(wanted, listed=wanted.listed[~plan.table.has_cells(wanted.listed)])]
+        )
+    indices = [mode.labels for mode in plan.table.schema.modes]
     if any(
         index.dtype.kind not in "iu" or index[0] < 0 or index[-1] >= size
         for index, size in zip(indices, data.shape, strict=True)
     ):
         raise InputError(f"cells must be indices into the shape {data.shape}.")
-    filling = job.fill(wanted, None)
+    (filling,) = job.fit(plan).fillings(None)
     added = list(filling.added())
-    codes = np.concatenate([wanted.table.coords, *(part.coords for part in added)])
+    codes = np.concatenate([plan.table.coords, *(part.coords for part in added)])
     values = np.concatenate([filling.values(), *(part.mean for part in added)])
     values = values.astype(data.dtype if data.dtype.kind == "f" else np.float64)
     coords = tuple(index[column] for index, column in zip(indices, codes.T, strict=True))

@@ -207,7 +207,7 @@ def test_the_grid_adds_exactly_the_absent_cells(rows, within):
         added = [table.schema.labels_of(cell) for chunk in wanted.added() for cell in chunk]
     assert sorted(added) == sorted(expected)
     assert list(map(table.schema.labels_of, wanted.sample())) == added
-    assert {cell[1] for cell in added} <= set(table.schema.modes[1].labels[wanted.labels(1)])
+    assert {cell[1] for cell in added} <= set(table.schema.modes[1].labels[wanted.labels()[1]])
 
 
 def test_a_vast_grid_is_refused_and_an_empty_job_explained():

@@ -16,7 +16,16 @@ from tenfill.formats.folders import Partition, partitions_of
 if TYPE_CHECKING:
     from tenfill.cli.partitioned import PartitionedTable
 
-_WHOLE_TABLE_OPTIONS = ("grid", "within", "labels", "wide", "keep_wide", "leave_empty", "estimates")
+_WHOLE_TABLE_OPTIONS = (
+    "grid",
+    "within",
+    "labels",
+    "wide",
+    "keep_wide",
+    "leave_empty",
+    "estimates",
+    "quantity",
+)
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """tenfill complete."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -20,6 +21,9 @@ from tenfill.cli.options import (
 )
 from tenfill.errors import InputError
 
+if TYPE_CHECKING:
+    from tenfill.formats.files import Destination
+
 
 @click.command()
 @source_argument
@@ -32,6 +36,12 @@ from tenfill.errors import InputError
 )
 @click.option("--leave-empty", is_flag=True, help="Leave empty the places that never have a value.")
 @data_options
+@click.option(
+    "--quantity",
+    metavar="MODE",
+    callback=lambda _, __, name: False if name == "none" else name,
+    help="The mode whose labels are quantities, each with its own model; or none.  [default: by its name]",
+)
 @click.option(
     "--keep-wide/--no-keep-wide",
     default=None,
@@ -50,15 +60,9 @@ def complete(source: str, output: str, method: str, level: float, **options: Any
     input. Rows whose value is empty get an estimate. The added column `filled` marks them, and `lower`
     and `upper` hold their interval. A wide table, with a series in each column, comes back in its layout.
     """
-    from tenfill.cli.cluster import on_cluster, read_partitioned
-    from tenfill.cli.inputs import fitted, load_table
-    from tenfill.estimators.filler import Filler, fill
-    from tenfill.formats.files import ARRAY_FORMATS, TABLE_FORMATS, Destination, check_writable
-    from tenfill.formats.results import check_output, write_estimates, write_output
-    from tenfill.table.places import EmptyPlaces
-    from tenfill.table.wanted import WantedCells
+    from tenfill.cli.cluster import on_cluster
+    from tenfill.formats.files import TABLE_FORMATS, Destination, check_writable
 
-    grid = options["grid"] or bool(options["labels"])
     destination = Destination.of(output, source, escape=not options["no_escape"])
     check_writable(output, [source, options["cells"]])
     estimates = options["estimates"] and Destination.of(options["estimates"], "", escape=destination.escape)
@@ -66,35 +70,69 @@ def complete(source: str, output: str, method: str, level: float, **options: Any
         if estimates.format not in TABLE_FORMATS or Path(estimates.path).resolve() == Path(output).resolve():
             raise click.UsageError("--estimates names a file of its own: CSV, TSV, Parquet or xlsx.")
         check_writable(estimates.path, [source, options["cells"]])
-    places = None
     with on_cluster(source, options, destination) as partitions:
         if partitions is None:
-            table, wide = load_table(source, options, as_array=destination.format in ARRAY_FORMATS)
-            wide = wide if destination.format in TABLE_FORMATS else None
-            places = EmptyPlaces.of(table, leave=options["leave_empty"])
-            wanted: Any = WantedCells.of(
-                table, grid, options["within"], skipped=places.skipped if places else None
-            )
-            check_output(destination, wanted, wide)
-        elif not (wanted := read_partitioned(source, partitions, options)):
-            raise InputError(
-                "There is nothing to fill: every row has a value. List some cells with --cells, give "
-                "codes for missing values with --missing, or save a model with tenfill fit."
-            )
-        problem, recoding = wanted.problem()
-        model = fitted(wanted.table, problem, method, options)
-        with progress(output):
-            if partitions is None:
-                has_intervals = estimates or (wide is None and destination.format not in ("npy", "tns"))
-                filling = fill(model, wanted, recoding, level if has_intervals else None)
-                write_output(destination, filling, wide)
-                if estimates:
-                    write_estimates(estimates, filling)
-            else:
-                filler = Filler(model, recoding, level, len(wanted))
-                chunks = wanted.filled(filler, as_typed=destination.format in ("csv", "tsv"))
-                destination.write(chunks, partitions[0].origin)
-        say(f"Filled {len(wanted):,} cell(s) from {problem.data.size:,} observations of {wanted.table}.")
-    if places:
-        say(str(places))
+            model = _in_memory(source, destination, estimates, method, level, options)
+        else:
+            model = _on_cluster(source, partitions, destination, method, level, options)
     summarise(model)
+
+
+def _in_memory(
+    source: str,
+    destination: "Destination",
+    estimates: "Destination | None",
+    method: str,
+    level: float,
+    options: dict[str, Any],
+) -> Any:
+    from tenfill.cli.inputs import estimator_for, read_source
+    from tenfill.estimators.fitted import Fitted
+    from tenfill.formats.files import ARRAY_FORMATS, TABLE_FORMATS
+    from tenfill.formats.results import check_output, write_estimates, write_output
+    from tenfill.table.plan import Plan
+
+    table, request = read_source(source, options, as_array=destination.format in ARRAY_FORMATS)
+    plan = Plan.of(table, replace(request, grid=options["grid"] or bool(options["labels"])))
+    plan = plan if destination.format in TABLE_FORMATS else replace(plan, wide=None)
+    check_output(destination, plan)
+    model = estimator_for(plan.table, method, options)
+    with progress():
+        fitted = Fitted.of(plan, model, typed=True)
+    with progress(destination.path):
+        has_intervals = estimates or (plan.wide is None and destination.format not in ("npy", "tns"))
+        fillings = fitted.fillings(level if has_intervals else None)
+        write_output(destination, fillings, plan.wide)
+        if estimates:
+            write_estimates(estimates, fillings)
+    say(f"Filled {len(plan):,} cell(s) from {plan.n_observed:,} observations of {plan}.")
+    for places in plan.places:
+        say(str(places))
+    return model
+
+
+def _on_cluster(
+    source: str,
+    partitions: Any,
+    destination: "Destination",
+    method: str,
+    level: float,
+    options: dict[str, Any],
+) -> Any:
+    from tenfill.cli.cluster import read_partitioned
+    from tenfill.cli.inputs import fitted
+    from tenfill.estimators.filler import Filler
+
+    if not (wanted := read_partitioned(source, partitions, options)):
+        raise InputError(
+            "There is nothing to fill: every row has a value. List some cells with --cells, give "
+            "codes for missing values with --missing, or save a model with tenfill fit."
+        )
+    problem, recoding = wanted.problem()
+    model = fitted(wanted.table, problem, method, options)
+    with progress(destination.path):
+        filler = Filler(model, recoding, level, len(wanted))
+        chunks = wanted.filled(filler, as_typed=destination.format in ("csv", "tsv"))
+        destination.write(chunks, partitions[0].origin)
+    say(f"Filled {len(wanted):,} cell(s) from {problem.data.size:,} observations of {wanted.table}.")
+    return model

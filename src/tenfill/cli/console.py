@@ -25,8 +25,9 @@ def say(text: str) -> None:
 def summarise(model: Any) -> None:
     """Print how far a fitted model can be trusted."""
     say(str(model.report_))
-    if hasattr(model, "certificate_"):
-        say(str(model.certificate_))
+    for name, own in getattr(model, "quantities_", {"": model}).items():
+        if hasattr(own, "certificate_"):
+            say(f"{name}: {own.certificate_}".removeprefix(": "))
 
 
 @contextmanager

@@ -1,10 +1,12 @@
 """From a command's options to an encoded table, and to an estimator."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any
 
 from tenfill.cli.console import progress
+from tenfill.cli.options import split
 from tenfill.errors import InputError
 from tenfill.estimators.methods import make_estimator
 from tenfill.formats.files import STANDARD_STREAM, format_of, read_table
@@ -13,7 +15,7 @@ from tenfill.formats.netcdf import Groups
 from tenfill.table.encoded import EncodedTable
 from tenfill.table.problem import Problem
 from tenfill.table.request import Request
-from tenfill.table.source import Dialect, Table
+from tenfill.table.source import Dialect, Table, find_name
 from tenfill.table.wide import WideTable, encode
 
 _SETTINGS = {"seed": "random_state", "jobs": "n_jobs"} | {
@@ -37,27 +39,47 @@ def request_of(source: str, options: Mapping[str, Any]) -> Request:
     return replace(request, labels=_ranges(request.labels), cells=_read_cells(source, options))
 
 
+def estimator_for(table: EncodedTable, method: str, options: Mapping[str, Any]) -> Any:
+    """The estimator that the options ask for."""
+    return make_estimator(method, table.structure | estimator_settings(options))
+
+
 def fitted(table: EncodedTable, problem: Problem, method: str, options: Mapping[str, Any]) -> Any:
     """An estimator fitted to a file's problem. Its labels are the dates and numbers that the text spells."""
-    model = make_estimator(method, table.structure | estimator_settings(options))
+    model = estimator_for(table, method, options)
     with progress():
         return model.fit_problem(replace(problem, schema=problem.schema.typed()))
 
 
-def load_table(
-    source: str, options: Mapping[str, Any], *, as_array: bool = False
-) -> tuple[EncodedTable, WideTable | None]:
-    """The table in a file, encoded under `data_options`, and its layout if the result is to be wide."""
-    table = read_table(source, dialect_of(options), options.get("value"))
+def read_source(source: str, options: Mapping[str, Any], *, as_array: bool = False) -> tuple[Table, Request]:
+    """The table in a file, and what the `data_options` say about it."""
     request = request_of(source, options)
+    table = read_table(source, dialect_of(options), _values(request.value, ()))
     if isinstance(table.origin, Groups):
-        request = replace(request, value=table.frame.columns[-1])
-    elif table.origin == FROSTT:
+        names = table.frame.columns[len(table.shape or ()) :]
+        return table, replace(request, value=names if names[1:] else names[0])
+    if table.origin == FROSTT:
         ranges = index_ranges(table) if as_array else {}
         request = replace(
             request, modes=request.modes or table.frame.columns[:-1], labels=ranges | request.labels
         )
-    return encode(table, request)
+    is_new = request.wide is not None or request.keep_wide
+    return table, request if is_new else replace(request, value=_values(request.value, table.frame.columns))
+
+
+def load_table(source: str, options: Mapping[str, Any]) -> tuple[EncodedTable, WideTable | None]:
+    """A file's one column of values, encoded, and its layout if the result is to be wide."""
+    return encode(*read_source(source, options))
+
+
+def _values(given: Any, columns: Sequence[str]) -> Any:
+    """A name with commas is a list, unless it is the heading of one of the `columns`."""
+    if not isinstance(given, str) or "," not in given:
+        return given
+    with suppress(InputError):
+        return find_name(given, columns, "column")
+    names = split(given)
+    return names if names[1:] else names[0]
 
 
 def _ranges(labels: Mapping[str, list[str] | None] | None) -> dict[str, Any]:

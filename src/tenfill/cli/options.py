@@ -9,6 +9,7 @@ import click
 from tenfill.estimators.methods import METHODS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+FAMILIES = ("auto", "real", "positive", "count", "binary")
 
 
 def split(text: str) -> list[str]:
@@ -37,11 +38,28 @@ def _groups(_: click.Context, __: click.Parameter, text: str | None) -> list[lis
     return None if text is None else [group.split("+") for group in split(text)]
 
 
-def _bounds(
-    _: click.Context, __: click.Parameter, text: str | None
-) -> tuple[float | None, float | None] | None:
-    if text is None:
-        return None
+def _value(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> str | list[str] | None:
+    """One text is kept whole, since a heading may hold a comma."""
+    return [name for text in given for name in split(text)] if given[1:] else next(iter(given), None)
+
+
+def _by_quantity(read: Callable[[str], Any]) -> Callable[..., Any]:
+    """The callback of an option that is given once for all the quantities, or as NAME=... for each."""
+
+    def callback(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> Any:
+        found = {name: read(text) for name, _, text in (own.rpartition("=") for own in given)}
+        if "" in found and len(found) > 1:
+            raise click.BadParameter("give it once for all the quantities, or as NAME=... for each.")
+        return found.get("", found or None)
+
+    return callback
+
+
+def _family(text: str) -> str:
+    return str(click.Choice(FAMILIES).convert(text, None, None))
+
+
+def _bounds(text: str) -> tuple[float | None, float | None]:
     try:
         low, high = (
             float(end) if end.strip().lower() not in ("", "none") else None for end in text.split(",")
@@ -130,7 +148,11 @@ jobs_option = click.option(
     "--jobs", type=int, metavar="N", help="The number of threads.  [default: every core]"
 )
 value_option = click.option(
-    "--value", metavar="COLUMN", help="The column of values.  [default: `value`, or the last]"
+    "--value",
+    metavar="COLUMN",
+    multiple=True,
+    callback=_value,
+    help="The column of values; complete takes several, as A,B.  [default: `value`, or the last]",
 )
 
 data_options = _together(
@@ -176,10 +198,18 @@ checkpoint_option = click.option(
 model_options = _together(
     click.option(
         "--family",
-        type=click.Choice(["auto", "real", "positive", "count", "binary"]),
-        help="The kind of value.  [default: auto]",
+        metavar="[NAME=]FAMILY",
+        multiple=True,
+        callback=_by_quantity(_family),
+        help=f"The kind of value, of all quantities or of one: {', '.join(FAMILIES)}.  [default: auto]",
     ),
-    click.option("--bounds", metavar="LOW,HIGH", callback=_bounds, help="The range in which values lie."),
+    click.option(
+        "--bounds",
+        metavar="[NAME=]LOW,HIGH",
+        multiple=True,
+        callback=_by_quantity(_bounds),
+        help="The range in which values lie.",
+    ),
     click.option(
         "--time-budget",
         type=click.FloatRange(0, min_open=True),

@@ -12,12 +12,12 @@ from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.inputs import warn_of_unseen
 from tenfill.runtime.progress import advance
 from tenfill.table.columns import read_column
-from tenfill.table.filling import Estimates, Filling
+from tenfill.table.filling import Estimates
 from tenfill.table.frames import added_names, polars_columns
 from tenfill.table.request import cell_columns
 from tenfill.table.schema import Cells, Recoding
 from tenfill.table.source import Table
-from tenfill.table.wanted import CELLS_PER_CHUNK, WantedCells
+from tenfill.table.wanted import CELLS_PER_CHUNK
 
 
 class Filler:
@@ -55,7 +55,7 @@ class Filler:
         columns = np.empty((1 if self.level is None else 3, len(coords)))
         extrapolated = np.zeros(len(coords), bool)
         for start in range(0, len(coords), CELLS_PER_CHUNK):
-            advance("Filling", self.done / self.total)
+            advance("Filling", self.done / max(self.total, 1))
             part = slice(start, start + CELLS_PER_CHUNK)
             cells = self.recoding(coords[part].T)
             columns[:, part] = self.model.predict_cells(cells, self.level)
@@ -91,12 +91,6 @@ class Filler:
             headings = headings or added_names(list(details), [*frame.columns, value])
             part = frame[start : start + CELLS_PER_CHUNK]
             yield part.with_columns(pl.Series(value, estimates.mean), *polars_columns(details, headings))
-
-
-def fill(model: BaseCompleter, wanted: WantedCells, recoding: Recoding, level: float | None) -> Filling:
-    """The estimates of a table's wanted cells, by the model that was fitted to their problem."""
-    used = [wanted.labels(mode) for mode in range(len(recoding.codes))]
-    return Filling.of(wanted, Filler(model, recoding, level, len(wanted), used))
 
 
 def predicted_chunks(model: BaseCompleter, cells: Table, level: float) -> Iterator[pl.DataFrame]:

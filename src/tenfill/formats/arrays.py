@@ -35,12 +35,16 @@ def array_table(
         axis.gather(np.broadcast_to(places, array.shape).ravel())
         for axis, places in zip(axes, grids, strict=True)
     ]
+    return Table(pl.DataFrame([*columns, array_values(array, value)]), name, shape=array.shape)
+
+
+def array_values(array: Array, name: str) -> pl.Series:
+    """The entries of an array as a column, with the masked ones empty."""
+    check_dense(array, name)
     entries, hidden = np.asarray(array).ravel(), np.ma.getmaskarray(array).ravel()
     if entries.dtype == object:
-        values = label_series(value, np.where(hidden, "", entries))
-    else:
-        values = pl.Series(value, np.where(hidden, np.nan, entries.astype(np.float64)))
-    return Table(pl.DataFrame([*columns, values]), name, shape=array.shape)
+        return label_series(name, np.where(hidden, "", entries))
+    return pl.Series(name, np.where(hidden, np.nan, entries.astype(np.float64)))
 
 
 def check_dense(array: Any, name: str) -> None:

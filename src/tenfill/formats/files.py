@@ -47,8 +47,8 @@ def format_of(path: str) -> str | None:
     return FORMATS.get(suffix) or READ_ONLY_FORMATS.get(suffix)
 
 
-def read_table(path: str, dialect: Dialect, variable: str | None = None, *, has_values: bool = True) -> Table:
-    """The table in a file, or on standard input for "-". `variable` picks one array of a NetCDF file."""
+def read_table(path: str, dialect: Dialect, variable: Any = None, *, has_values: bool = True) -> Table:
+    """The table in a file, or on standard input for "-". `variable` picks from a NetCDF file."""
     kind, name = format_of(path), "standard input" if path == STANDARD_STREAM else path
     if path != STANDARD_STREAM and Path(path).is_dir():
         return read_folder(path, dialect)

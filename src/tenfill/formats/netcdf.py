@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -14,9 +14,10 @@ import polars as pl
 
 from tenfill.arrays import Array
 from tenfill.errors import InputError
-from tenfill.formats.arrays import array_table, check_dense, positions
+from tenfill.formats.arrays import array_table, array_values, check_dense, positions
 from tenfill.table.columns import as_labels, label_series
 from tenfill.table.order import evident_positions
+from tenfill.table.request import is_several
 from tenfill.table.source import Dialect, Table, find_name, listed
 
 # What a cell holds that was never written. Bytes have no such value, since all of theirs may be data.
@@ -32,15 +33,16 @@ _AS_STORED = {"mask_and_scale": False, "decode_times": False, "decode_timedelta"
 
 @dataclass(frozen=True)
 class Groups:
-    """A file's groups as they are stored, by path, and the `group` that holds the decoded `array`."""
+    """A file's groups as they are stored, by path, and the `group` that holds the decoded `arrays`."""
 
     datasets: Mapping[str, Any]
     group: str
-    array: Any
+    arrays: Sequence[Any]
 
 
-def labelled_table(array: Any, name: str = "the array") -> Table:
-    """The cells of an xarray DataArray, under its dimensions' names and coordinates."""
+def labelled_table(arrays: Sequence[Any], name: str = "the array") -> Table:
+    """The cells of xarray DataArrays over the same dimensions, under those names and coordinates."""
+    array, *others = arrays
     check_dense(array, name)
     value = "value" if array.name is None else str(array.name)
     while value in array.dims:
@@ -48,9 +50,9 @@ def labelled_table(array: Any, name: str = "the array") -> Table:
     odd = [d for d in array.dims if getattr(array.indexes.get(d), "calendar", None) in _ODD_CALENDARS]
     counted = [d for d in array.dims if " since " in str(array[d].attrs.get("units"))]
     table = array_table(_masked(array), name, [_axis(array, d, d in odd) for d in array.dims], value)
-    return replace(
-        table, ordered=tuple(map(str, odd + counted)), dialect=Dialect(dates="text" if odd else None)
-    )
+    columns = (array_values(_masked(other.transpose(*array.dims)), str(other.name)) for other in others)
+    frame, dialect = table.frame.with_columns(columns), Dialect(dates="text" if odd else None)
+    return replace(table, frame=frame, ordered=tuple(map(str, odd + counted)), dialect=dialect)
 
 
 def _axis(array: Any, dimension: Any, is_listed: bool) -> pl.Series:
@@ -115,24 +117,44 @@ def filled_array(array: Any, values: Array) -> Any:
     return filled
 
 
-def choose_variable(variables: Mapping[Any, Any], wanted: Any, name: str) -> Any:
-    """The key of the variable that is to be filled. In a group, its own name will do."""
-    keys = list(variables)
+def choose_variables(variables: Mapping[Any, Any], wanted: Any, name: str) -> list[list[Any]]:
+    """The keys of the variables to fill, in sets that lie in one group and share their dimensions.
+
+    By default they are those of numbers on two or more dimensions, or else on one, but for bounds and flags.
+    """
     if wanted is not None:
-        own = [key for key in keys if str(key).rpartition("/")[2] == wanted]
-        return own[0] if len(own) == 1 else find_name(str(wanted).lstrip("/"), keys, f"variable of {name}")
-    bounds = {axis.attrs.get("bounds") for array in variables.values() for axis in array.coords.values()}
-    found = [key for key, array in variables.items() if array.ndim > 1 and array.name not in bounds]
-    if len(found) != 1:
+        keys = [_variable(list(variables), own, name) for own in (wanted if is_several(wanted) else [wanted])]
+    else:
+        axes = [*variables.values(), *(axis for own in variables.values() for axis in own.coords.values())]
+        bounds = {axis.attrs.get("bounds") for axis in axes}
+        usable = {
+            key: array.ndim
+            for key, array in variables.items()
+            if array.dtype.kind in "fiu"
+            and array.name not in bounds
+            and not {"flag_values", "flag_masks"} & array.attrs.keys()
+        }
+        least = min(max([1, *usable.values()]), 2)
+        keys = [key for key in usable if usable[key] >= least] or list(variables)[: len(variables) == 1]
+    if not keys:
         raise InputError(
-            f"{name} has {len(found)} variables of two or more dimensions. Choose one of "
-            f"{listed(found or keys)} with --value (value= in Python)."
+            f"{name} has no variable to fill. Choose among {listed(list(variables))} with --value "
+            "(value= in Python)."
         )
-    return found[0]
+    sets: dict[Any, list[Any]] = {}
+    for key in keys:
+        sets.setdefault((str(key).rpartition("/")[0], frozenset(variables[key].dims)), []).append(key)
+    return list(sets.values())
 
 
-def read_netcdf(path: Path, variable: str | None, dialect: Dialect) -> Table:
-    """The cells of one variable of a NetCDF file. Only that one is decoded."""
+def _variable(keys: list[Any], wanted: Any, name: str) -> Any:
+    """In a group, a variable's own name will do."""
+    own = [key for key in keys if str(key).rpartition("/")[2] == wanted]
+    return own[0] if len(own) == 1 else find_name(str(wanted).lstrip("/"), keys, f"variable of {name}")
+
+
+def read_netcdf(path: Path, variable: Any, dialect: Dialect) -> Table:
+    """The cells of one variable of a NetCDF file, or of a list of them. Only those are decoded."""
     xarray = import_xarray()
     with path.open("rb") as file:
         is_classic = file.read(3) == b"CDF"
@@ -148,15 +170,20 @@ def read_netcdf(path: Path, variable: str | None, dialect: Dialect) -> Table:
                 f"{group}/{key}".lstrip("/"): (group, key) for group in datasets for key in datasets[group]
             }
             arrays = {name: datasets[group][key] for name, (group, key) in places.items()}
-            group, key = places[choose_variable(arrays, variable, str(path))]
-            array = _decoded(datasets, group, key)
-            table = labelled_table(array, str(path))
+            chosen, *others = choose_variables(arrays, variable, str(path))
+            if others:
+                raise InputError(
+                    f"{listed([keys[0] for keys in (chosen, *others)])} of {path} differ in their dimensions "
+                    "or their group. Choose variables that share them, with --value."
+                )
+            decoded, group = [_decoded(datasets, *places[key]) for key in chosen], places[chosen[0]][0]
+            table = labelled_table(decoded, str(path))
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError, OverflowError, RuntimeError) as error:
         raise InputError(f"{path} cannot be read as NetCDF: {str(error).partition(chr(10))[0]}") from None
     dialect = replace(dialect, dates=dialect.dates or table.dialect.dates)
-    return replace(table, dialect=dialect, origin=Groups(datasets, group, array))
+    return replace(table, dialect=dialect, origin=Groups(datasets, group, decoded))
 
 
 def _decoded(datasets: Mapping[str, Any], group: str, key: Any) -> Any:
@@ -176,9 +203,15 @@ def _decoded(datasets: Mapping[str, Any], group: str, key: Any) -> Any:
 
 
 def write_netcdf(
-    variables: Mapping[str, Array], coordinates: Mapping[str, Array], source: Groups | None, path: Path
+    sets: Mapping[int, Mapping[str, Array]],
+    coordinates: Mapping[str, Array],
+    source: Groups | None,
+    path: Path,
 ) -> None:
-    """Write arrays over the dimensions in `coordinates`. The first replaces the variable of `source`."""
+    """Write arrays over the dimensions in `coordinates`.
+
+    The first of each set replaces that one of the arrays of `source`, and the rest describe it.
+    """
     xarray = import_xarray()
     if source is None:
         datasets, group = {"/": xarray.Dataset(coords=coordinates)}, "/"
@@ -189,12 +222,15 @@ def write_netcdf(
                 del stored.attrs["_FillValue"]  # It marks nothing, and as an integer it would mark the zeros.
             if "_FillValue" not in stored.attrs:
                 stored.encoding["_FillValue"] = None  # Or xarray would add one, and unmask the default.
-    for index, (name, values) in enumerate(variables.items()):
-        attributes: dict[str, Any] = {}
-        if source is not None and values.dtype != bool:
-            values = values.astype(source.array.dtype if source.array.dtype.kind == "f" else np.float64)
-            attributes = {} if index else filled_array(source.array, values).attrs
-        datasets[group][name] = (list(coordinates), values, attributes)
+    for place, variables in sets.items():
+        given = None if source is None else source.arrays[place]
+        for index, (name, values) in enumerate(variables.items()):
+            variable = xarray.Variable(list(coordinates), values)
+            variable = variable if given is None else variable.transpose(*given.dims)
+            if given is not None and values.dtype != bool:
+                variable = variable.astype(given.dtype if given.dtype.kind == "f" else np.float64)
+                variable.attrs = {} if index else filled_array(given, variable.data).attrs
+            datasets[group][name] = variable
     # In memory first: HDF5 does not recover from a full disk.
     buffer = io.BytesIO()
     try:

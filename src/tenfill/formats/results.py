@@ -1,7 +1,7 @@
 """A filled table as the file that was asked for."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import prod
 
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Array
-from tenfill.errors import TenfillWarning
+from tenfill.errors import InputError, TenfillWarning
 from tenfill.formats.arrays import write_npy
 from tenfill.formats.files import ARRAY_FORMATS, TEXT_FORMATS, Destination
 from tenfill.formats.frostt import FROSTT, first_index
@@ -18,13 +18,15 @@ from tenfill.limits import MAX_CELLS_IN_MEMORY, check_limit
 from tenfill.storage.atomic import replacing
 from tenfill.table.filling import Filling
 from tenfill.table.frames import added_names, polars_chunks, value_series
-from tenfill.table.wanted import WantedCells
+from tenfill.table.plan import Plan
 from tenfill.table.wide import WideTable
 
 
-def check_output(destination: Destination, wanted: WantedCells, wide: WideTable | None = None) -> None:
+def check_output(destination: Destination, plan: Plan) -> None:
     """Refuse, before the fit, a result that the format cannot hold."""
-    table = wanted.table
+    table, wanted, wide = plan.table, plan.columns[0], plan.wide
+    if plan.columns[1:] and destination.format in ("npy", "tns"):
+        raise InputError(f"A .{destination.format} file holds one quantity. Write NetCDF or a table.")
     if destination.format in ARRAY_FORMATS:
         check_limit(
             prod(table.schema.shape),
@@ -36,30 +38,39 @@ def check_output(destination: Destination, wanted: WantedCells, wide: WideTable 
     destination.check(frame, len(frame) + wanted.n_added // (1 if wide is None else len(wide.across)))
 
 
-def write_output(destination: Destination, filling: Filling, wide: WideTable | None = None) -> None:
+def write_output(
+    destination: Destination, fillings: Sequence[Filling], wide: WideTable | None = None
+) -> None:
     """Write the filled table, in the layout of `wide` if that is given."""
-    as_typed = destination.format in TEXT_FORMATS
+    as_typed, first = destination.format in TEXT_FORMATS, fillings[0]
     if destination.format in ARRAY_FORMATS:
-        _write_array(destination, filling)
+        _write_arrays(destination, fillings)
     elif destination.format == "tns":
-        destination.write(_entries(filling))
+        destination.write(_entries(first))
+    elif wide is None:
+        destination.write(polars_chunks(*fillings, as_typed=as_typed), first.wanted.table.source.origin)
     else:
-        chunks = (
-            polars_chunks(filling, as_typed=as_typed)
-            if wide is None
-            else [wide.refilled(filling, as_typed=as_typed)]
+        destination.write([wide.refilled(first, as_typed=as_typed)], wide.table.origin)
+
+
+def write_estimates(destination: Destination, fillings: Sequence[Filling]) -> None:
+    """Write each row in which a cell was filled, with the intervals. One quantity needs no mark."""
+    tables = [filling.wanted.table for filling in fillings]
+    frame = (
+        tables[0].source.frame[tables[0].modes].with_columns(own.source.frame[own.value] for own in tables)
+    )
+    bare = [
+        replace(
+            own,
+            wanted=replace(
+                own.wanted, table=replace(table, source=replace(table.source, frame=frame), flags=None)
+            ),
         )
-        destination.write(chunks, (filling.wanted.table.source if wide is None else wide.table).origin)
-
-
-def write_estimates(destination: Destination, filling: Filling) -> None:
-    """Write a row for each cell that was filled, with its interval."""
-    table = filling.wanted.table
-    frame = table.source.frame[[*table.modes, table.value]]
-    bare = replace(table, source=replace(table.source, frame=frame), flags=None)
-    chunks = polars_chunks(replace(filling, wanted=replace(filling.wanted, table=bare)))
-    marks = pl.nth(frame.width)
-    destination.write(chunk.filter(marks).drop(chunk.columns[frame.width]) for chunk in chunks)
+        for own, table in zip(fillings, tables, strict=True)
+    ]
+    marks = list(added_names([f"filled{own.suffix}" for own in tables], frame.columns).values())
+    chunks = (chunk.filter(pl.any_horizontal(chunk[marks])) for chunk in polars_chunks(*bare))
+    destination.write(chunk.drop([] if tables[0].suffix else marks) for chunk in chunks)
 
 
 def _entries(filling: Filling) -> Iterator[pl.DataFrame]:
@@ -87,33 +98,40 @@ def _entries(filling: Filling) -> Iterator[pl.DataFrame]:
         )
 
 
-def _write_array(destination: Destination, filling: Filling) -> None:
-    table, given = filling.wanted.table, filling.wanted.table.source
-    keeps_layout = (
-        given.shape is not None and not filling.wanted.n_added and table.modes == given.frame.columns[:-1]
-    )
-    source = given.origin if keeps_layout and isinstance(given.origin, Groups) else None
-    details = filling.details() if destination.format == "netcdf" else {}
-    headings = added_names(
-        list(details),
-        [table.value, *table.modes, *(source.datasets[source.group].variables if source else ())],
-    )
-    columns: dict[str, Array] = {table.value: filling.values()} | {headings[k]: v for k, v in details.items()}
-    flags = {name for name, column in columns.items() if column.dtype == bool}
-    if keeps_layout:
-        arrays = {name: column.reshape(given.shape or ()) for name, column in columns.items()}
-    else:
-        arrays = {name: table.scatter(column) for name, column in columns.items()}
-        for estimates in filling.added():
-            added = {headings[k]: v for k, v in estimates.columns().items() if k in headings}
-            # A cell that has a value keeps it, even if it was listed.
-            absent = np.isnan(arrays[table.value][tuple(estimates.coords.T)])
-            for name, column in ({table.value: estimates.mean} | added).items():
-                arrays[name][tuple(estimates.coords[absent].T)] = column[absent]
-        arrays |= {name: arrays[name] > 0 for name in flags}
+def _write_arrays(destination: Destination, fillings: Sequence[Filling]) -> None:
+    table, given = fillings[0].wanted.table, fillings[0].wanted.table.source
+    shape = None if fillings[0].wanted.n_added else table.array_shape
+    source = given.origin if shape and isinstance(given.origin, Groups) else None
+    if destination.format == "npy":
+        with replacing(destination.path) as path:
+            write_npy(_arrays(fillings[0], shape, {})[table.value], path)
+        return
+    taken = [
+        *table.modes,
+        *(own.wanted.table.value for own in fillings),
+        *(source.datasets[source.group].variables if source else ()),
+    ]
+    sets = {
+        place: _arrays(filling, shape, added_names(list(filling.details()), taken))
+        for place, filling in enumerate(fillings)
+        if len(filling.wanted) or not (source and fillings[1:])  # A whole variable stays as it is stored.
+    }
+    coordinates = {str(mode.name): mode.typed.to_numpy() for mode in table.schema.modes}
     with replacing(destination.path) as path:
-        if destination.format == "netcdf":
-            coordinates = {str(mode.name): mode.typed.to_numpy() for mode in table.schema.modes}
-            write_netcdf(arrays, coordinates, source, path)
-        else:
-            write_npy(arrays[table.value], path)
+        write_netcdf(sets, coordinates, source, path)
+
+
+def _arrays(filling: Filling, shape: tuple[int, ...] | None, headings: dict[str, str]) -> dict[str, Array]:
+    """The values and the added columns that have `headings`: in a `shape`, or over the sorted labels."""
+    table, details = filling.wanted.table, filling.details() if headings else {}
+    columns: dict[str, Array] = {table.value: filling.values()} | {headings[k]: v for k, v in details.items()}
+    if shape:
+        return {name: column.reshape(shape) for name, column in columns.items()}
+    arrays = {name: table.scatter(column) for name, column in columns.items()}
+    for estimates in filling.added():
+        added = {headings[k]: v for k, v in estimates.columns(table.suffix).items() if k in headings}
+        # A cell that has a value keeps it, even if it was listed.
+        absent = np.isnan(arrays[table.value][tuple(estimates.coords.T)])
+        for name, column in ({table.value: estimates.mean} | added).items():
+            arrays[name][tuple(estimates.coords[absent].T)] = column[absent]
+    return {name: array > 0 if columns[name].dtype == bool else array for name, array in arrays.items()}

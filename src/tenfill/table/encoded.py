@@ -13,6 +13,7 @@ import polars as pl
 from tenfill.arrays import Array, Bools, Floats, Ints
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError, TenfillWarning
+from tenfill.limits import MAX_QUANTITIES, check_limit
 from tenfill.table.columns import Column, listed_labels, read_column
 from tenfill.table.mode import Mode
 from tenfill.table.ranges import declared_labels
@@ -34,6 +35,7 @@ class EncodedTable:
 
     `censored`, (n,), is -1 where the truth is at most `values[t]`, +1 where it is at least that, and 0 where
     it is exact; None if all are. `flags` holds the marks that followed the values, if any did.
+    The headings of added columns end in `suffix`.
     """
 
     source: Table
@@ -48,28 +50,31 @@ class EncodedTable:
     structure: dict[str, Any]
     censored: Ints | None = None
     flags: pl.Series | None = None
+    suffix: str = ""
 
     def __str__(self) -> str:
+        return self.described(self.value)
+
+    def described(self, values: Any) -> str:
+        """The `values` and the modes, in words."""
         sizes = (f"{mode.name} ({len(mode.labels):,})" for mode in self.schema.modes)
-        return f"{self.value} by {' x '.join(sizes)}"
+        return f"{values} by {' x '.join(sizes)}"
 
     @staticmethod
     def of(table: Table, request: Request) -> "EncodedTable":
         """Check a table and encode it."""
-        if request.repeats not in REPEATS:
-            raise InputError(f"repeats must be one of {listed(REPEATS)}; got {request.repeats!r}.")
-        if not len(table.frame):
-            raise InputError(f"There are no observations: {table.name} has no rows.")
-        modes, value, weight = choose_columns(table, request)
-        readings = read_values(table, value, request.missing)
-        values = readings.values
-        weights = read_weights(table, weight, values)
-        check_observed(table, value, int(counted(values, weights).sum()))
-        columns = [read_column(table, name) for name in modes]
-        outline = EncodedTable.outline(table, request, modes, value, columns)
-        coords = outline.schema.encode(columns, table.dialect).coords
-        encoded = replace(outline, coords=coords, weights=weights, **vars(readings))
-        return encoded if request.repeats == "keep" else _merge_repeats(encoded, request.repeats)
+        return _encoded(table, request, [])[0]
+
+    @staticmethod
+    def several(table: Table, request: Request) -> list["EncodedTable"]:
+        """The same for each in the request's list of values. They share their schema and their cells."""
+        if not (names := [table.column(name) for name in request.value]):
+            raise InputError("The list of values is empty.")
+        check_limit(
+            len(names), MAX_QUANTITIES, "There are {} columns of values", "Give them as a wide table."
+        )
+        tables = _encoded(table, replace(request, value=names[0]), names[1:])
+        return [replace(own, suffix=f"_{own.value}") for own in tables]
 
     @staticmethod
     def outline(
@@ -99,6 +104,12 @@ class EncodedTable:
         return EncodedTable(
             table, modes, value, schema, cells[:0], np.empty(0), None, cells, in_grid, structure
         )
+
+    @property
+    def array_shape(self) -> tuple[int, ...] | None:
+        """The shape of the array whose cells the rows are, if its axes are the modes."""
+        shape = self.source.shape
+        return shape if shape and self.modes == list(self.source.frame.columns[: len(shape)]) else None
 
     @property
     def observed(self) -> Bools:
@@ -137,6 +148,25 @@ class EncodedTable:
         totals, counts = (np.bincount(flat, terms, prod(shape)) for terms in (values[known], None))
         with np.errstate(invalid="ignore"):
             return (totals / counts).reshape(shape)
+
+
+def _encoded(table: Table, request: Request, others: list[Any]) -> list[EncodedTable]:
+    if request.repeats not in REPEATS:
+        raise InputError(f"repeats must be one of {listed(REPEATS)}; got {request.repeats!r}.")
+    if not len(table.frame):
+        raise InputError(f"There are no observations: {table.name} has no rows.")
+    modes, first, weight = choose_columns(table, request, others)
+    contents = []
+    for value in (first, *others):
+        readings = read_values(table, value, request.missing)
+        weights = read_weights(table, weight, readings.values)
+        check_observed(table, value, int(counted(readings.values, weights).sum()))
+        contents.append({"value": value, "weights": weights, **vars(readings)})
+    columns = [read_column(table, name) for name in modes]
+    outline = EncodedTable.outline(table, request, modes, first, columns)
+    coords = outline.schema.encode(columns, table.dialect).coords
+    tables = [replace(outline, coords=coords, **own) for own in contents]
+    return tables if request.repeats == "keep" else [_merge_repeats(own, request.repeats) for own in tables]
 
 
 def counted(values: Floats, weights: Floats | None) -> Bools:

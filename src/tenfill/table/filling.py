@@ -18,9 +18,10 @@ class Estimates:
     mean: Floats
     details: dict[str, Floats | Bools]
 
-    def columns(self) -> dict[str, Floats | Bools]:
+    def columns(self, suffix: str = "") -> dict[str, Floats | Bools]:
         """The added columns of rows that are all estimates."""
-        return {"filled": np.ones(len(self.mean), bool), **self.details}
+        columns = {"filled": np.ones(len(self.mean), bool), **self.details}
+        return {name + suffix: column for name, column in columns.items()}
 
 
 class Estimate(Protocol):
@@ -51,9 +52,9 @@ class Filling:
 
     def details(self) -> dict[str, Floats | Bools]:
         """The added columns for the table's rows: NaN or false where the value was known."""
-        columns: dict[str, Floats | Bools] = {"filled": self.wanted.is_blank}
-        for name, detail in self.blank.details.items():
-            columns[name] = np.full(len(columns["filled"]), False if detail.dtype == bool else np.nan)
+        table, columns = self.wanted.table, {}
+        for name, detail in self.blank.columns(table.suffix).items():
+            columns[name] = np.full(len(table.values), False if detail.dtype == bool else np.nan)
             columns[name][self.wanted.blank] = detail
         return columns
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tenfill.arrays import Array
+from tenfill.arrays import Array, Floats, Ints
 from tenfill.errors import TenfillWarning
 from tenfill.table.columns import label_series, plain
 from tenfill.table.filling import Filling
@@ -34,27 +34,42 @@ def polars_columns(columns: Mapping[str, Array | pl.Series], headings: Mapping[s
     return [pl.Series(headings[name], column, nan_to_null=True) for name, column in columns.items()]
 
 
-def polars_chunks(filling: Filling, *, as_typed: bool = False) -> Iterator[pl.DataFrame]:
+def _details(fillings: Sequence[Filling]) -> tuple[dict[str, Any], dict[str, str]]:
+    """The added columns of the table's own rows, and their headings."""
+    details: dict[str, Any] = {}
+    for filling in fillings:
+        table = filling.wanted.table
+        details |= ({} if table.flags is None else {f"flag{table.suffix}": table.flags}) | filling.details()
+    return details, added_names(list(details), list(table.source.frame.columns))
+
+
+def added_rows(fillings: Sequence[Filling]) -> Iterator[tuple[Ints, list[Floats], dict[str, Array]]]:
+    """Chunks of the added cells, with the estimates of each column of values, and the added columns."""
+    for chunk in zip(*(filling.added() for filling in fillings), strict=True):
+        details: dict[str, Array] = {}
+        for filling, estimates in zip(fillings, chunk, strict=True):
+            details |= estimates.columns(filling.wanted.table.suffix)
+        yield chunk[0].coords, [estimates.mean for estimates in chunk], details
+
+
+def polars_chunks(*fillings: Filling, as_typed: bool = False) -> Iterator[pl.DataFrame]:
     """The filled table as frames with one schema. `as_typed` keeps the spelling of values in text."""
-    table = filling.wanted.table
-    details = filling.details()
-    flags = {} if table.flags is None else {"flag": table.flags}
-    headings = added_names([*flags, *details], table.source.frame.columns)
-    values = value_series(filling, as_typed=as_typed)
-    head = table.source.frame.with_columns(values, *polars_columns(flags | details, headings))
-    if not filling.wanted.n_added:
+    table, (details, headings) = fillings[0].wanted.table, _details(fillings)
+    values = [value_series(filling, as_typed=as_typed) for filling in fillings]
+    head = table.source.frame.with_columns(*values, *polars_columns(details, headings))
+    if not fillings[0].wanted.n_added:
         yield head
         return
     head = head.with_columns(plain(head[name]) for name in table.modes)
     labels = [_polars_labels(head[mode.name], mode.labels) for mode in table.schema.modes]
     head = head.cast({shown.name: shown.dtype for shown in labels})
     yield head
-    for estimates in filling.added():
+    for coords, means, details in added_rows(fillings):
         added = pl.DataFrame(
             [
-                *(shown.gather(codes) for shown, codes in zip(labels, estimates.coords.T, strict=True)),
-                as_kind(pl.Series(values.name, estimates.mean), values.dtype),
-                *polars_columns(estimates.columns(), headings),
+                *(shown.gather(codes) for shown, codes in zip(labels, coords.T, strict=True)),
+                *(as_kind(pl.Series(v.name, mean), v.dtype) for v, mean in zip(values, means, strict=True)),
+                *polars_columns(details, headings),
             ]
         )
         yield pl.concat([head.clear(), added], how="diagonal")
@@ -80,19 +95,20 @@ def _polars_labels(column: pl.Series, shown: Array) -> pl.Series:
     return alike if is_exact and not alike.has_nulls() else labels
 
 
-def pandas_frame(filling: Filling) -> Any:
+def pandas_frame(*fillings: Filling) -> Any:
     """The filled table as one pandas frame, under the table's own index."""
     import pandas as pd
 
-    table = filling.wanted.table
-    details = filling.details()
-    flags = {} if table.flags is None else {"flag": table.flags.to_numpy()}
-    headings = added_names([*flags, *details], list(table.source.frame.columns))
+    table, (details, headings) = fillings[0].wanted.table, _details(fillings)
     head = table.source.frame.copy()
-    head[table.value] = pandas_values(head[table.value], filling.values(), filling.wanted.is_blank)
-    for name, column in (flags | details).items():
-        head[headings[name]] = column
-    if not filling.wanted.n_added:
+    for filling in fillings:
+        own = filling.wanted.table
+        head[own.value] = pandas_values(
+            own.source.frame[own.value], filling.values(), filling.wanted.is_blank
+        )
+    for name, column in details.items():
+        head[headings[name]] = np.asarray(column)
+    if not fillings[0].wanted.n_added:
         return head
     labels = [
         _pandas_labels(head[name], mode.labels)
@@ -109,14 +125,15 @@ def pandas_frame(filling: Filling) -> Any:
         ):
             head[name] = pd.array(head[name].to_numpy())
     parts = [head]
-    for estimates in filling.added():
+    for coords, means, details in added_rows(fillings):
         columns = {
             name: shown.array.take(codes)
-            for name, shown, codes in zip(table.modes, labels, estimates.coords.T, strict=True)
+            for name, shown, codes in zip(table.modes, labels, coords.T, strict=True)
         }
-        like = head[table.value].iloc[np.zeros(len(estimates.mean), int)]
-        columns[table.value] = pandas_values(like, estimates.mean, np.ones(len(like), bool))
-        parts.append(pd.DataFrame(columns | {headings[k]: v for k, v in estimates.columns().items()}))
+        for value, mean in zip((filling.wanted.table.value for filling in fillings), means, strict=True):
+            like = head[value].iloc[np.zeros(len(mean), int)]
+            columns[value] = pandas_values(like, mean, np.ones(len(like), bool))
+        parts.append(pd.DataFrame(columns | {headings[name]: column for name, column in details.items()}))
     result = pd.concat(parts, ignore_index=True)
     result.index = _longer_index(head.index, len(result) - len(head))
     return result

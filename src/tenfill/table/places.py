@@ -1,6 +1,7 @@
 """Places that never have a value, such as the land in a grid of the sea."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,15 +11,22 @@ from tenfill.table.encoded import EncodedTable, cell_numbers
 
 @dataclass(frozen=True)
 class EmptyPlaces:
-    """`count` combinations of the other modes have no value `along` one. They hold these `rows`."""
+    """`count` combinations of the other modes have no value `along` one. They hold these `rows`.
 
+    `value` names the column, if it is one of several.
+    """
+
+    value: Any
     along: str | int
     count: int
     rows: Bools
     are_left: bool
 
     def __str__(self) -> str:
-        found = f"{self.count:,} place(s) ({self.rows.sum():,} cells) never have a value along {self.along!r}"
+        of = "" if self.value is None else f" of {self.value!r}"
+        found = (
+            f"{self.count:,} place(s) ({self.rows.sum():,} cells) never have a value{of} along {self.along!r}"
+        )
         if self.are_left:
             return f"{found}, and were left empty."
         return f"{found}. To leave them empty, give --leave-empty (leave_empty=True in Python)."
@@ -38,9 +46,10 @@ class EmptyPlaces:
         if not missing.any() or not (leave or table.source.shape):
             return None
         times = [i for i, mode in enumerate(modes) if mode.is_dated or str(mode.name).lower() == "time"]
+        value = table.value if table.suffix else None
         best, surplus = None, -np.inf if leave else 0.0
         for mode in times[:1] or range(len(modes)):
-            if shape := table.source.shape if table.modes == list(table.source.frame.columns[:-1]) else None:
+            if shape := table.array_shape:
                 is_empty = missing.reshape(shape).all(axis=mode, keepdims=True)
                 rows = np.broadcast_to(is_empty, shape).ravel()
             else:
@@ -51,5 +60,5 @@ class EmptyPlaces:
                 rows = is_empty[places]
             by_chance = len(rows) * missing.mean() ** (len(rows) / is_empty.size)
             if rows.any() and (excess := rows.sum() - 10 * by_chance) > surplus:
-                best, surplus = EmptyPlaces(modes[mode].name, int(is_empty.sum()), rows, leave), excess
+                best, surplus = EmptyPlaces(value, modes[mode].name, int(is_empty.sum()), rows, leave), excess
         return best

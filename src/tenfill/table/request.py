@@ -38,18 +38,28 @@ class Request:
     within: Any = None
     wide: str | None = None
     keep_wide: bool | None = None
+    quantity: Any = None
+    leave_empty: bool = False
 
 
-def choose_columns(table: Table, request: Request) -> tuple[list[Any], Any, Any]:
-    """The columns of the modes, the value and the weight."""
+def is_several(value: Any) -> bool:
+    """Whether `value` is a list of columns, and not the name of one."""
+    return value is not None and not isinstance(value, str) and hasattr(value, "__iter__")
+
+
+def choose_columns(table: Table, request: Request, others: Sequence[Any] = ()) -> tuple[list[Any], Any, Any]:
+    """The columns of the modes, the value and the weight. The `others` hold further values."""
     columns = list(table.frame.columns)
     weight = None if request.weight is None else table.column(request.weight)
     modes = None if request.modes is None else [table.column(name) for name in as_list(request.modes)]
-    free = [name for name in free_columns(table) if name != weight and name not in (modes or [])]
+    free = [name for name in free_columns(table) if name not in (weight, *(modes or []), *others)]
     if len(columns) > MIN_MODES + 1:
         free = [name for name in free if not is_row_number(table, name)]
-    if isinstance(request.value, list | tuple):
-        raise InputError(f"value names one column; got {listed(request.value)}.")
+    if is_several(request.value):
+        raise InputError(
+            f"This takes one column of values; got {listed(list(request.value))}. Only `complete` and "
+            "`totals` take several, and not on a cluster."
+        )
     if request.value is not None:
         value = table.column(request.value)
     elif (value := named_value(table)) not in free:
@@ -57,10 +67,9 @@ def choose_columns(table: Table, request: Request) -> tuple[list[Any], Any, Any]
     if modes is None:
         modes = [name for name in free if name != value]
         _check_labels(table, modes[:MAX_MODES])
-    if len({*modes, value, weight}) < len(modes) + 2:
-        raise InputError(
-            f"A column can have only one role; got the modes {listed(modes)} and the value {value!r}."
-        )
+    if len({*modes, value, *others, weight}) < len(modes) + len(others) + 2:
+        roles = f"the modes {listed(modes)} and the value {listed([value, *others])}"
+        raise InputError(f"A column can have only one role; got {roles}.")
     if not MIN_MODES <= len(modes) <= MAX_MODES:
         raise LimitError(
             f"tenfill takes {MIN_MODES} to {MAX_MODES} modes, and got {len(modes)} from the columns "

@@ -1,7 +1,7 @@
 """Which cells are to be filled: the blank rows, the listed cells and the rest of the grid."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -93,17 +93,23 @@ class WantedCells:
 
     @staticmethod
     def of(
-        table: EncodedTable,
-        grid: bool = False,
-        within: Any = None,
-        *,
-        allow_none: bool = False,
-        skipped: Bools | None = None,
+        table: EncodedTable, grid: bool = False, within: Any = None, *, allow_none: bool = False
     ) -> "WantedCells":
-        """What there is to fill. `within` implies the grid, and the rows `skipped` stay as they are."""
-        blank = np.flatnonzero(table.unknown if skipped is None else table.unknown & ~skipped)
-        listed = _new_cells(table)
-        rest = None
+        """What there is to fill. `within` implies the grid."""
+        return WantedCells.of_each([table], [None], grid, within, allow_none=allow_none)[0]
+
+    @staticmethod
+    def of_each(
+        tables: Sequence[EncodedTable],
+        skipped: Sequence[Bools | None],
+        grid: bool,
+        within: Any,
+        *,
+        allow_none: bool,
+    ) -> list["WantedCells"]:
+        """The same for several columns of one table. Each one's rows `skipped` stay as they are."""
+        table, is_whole = tables[0], np.logical_and.reduce([own.observed for own in tables])
+        listed, rest = _new_cells(table, is_whole), None
         if grid or within is not None:
             modes = (
                 sorted({mode_position(table.modes, mode) for mode in as_list(within)})
@@ -112,8 +118,13 @@ class WantedCells:
             )
             rest = Grid.of(table, modes, np.concatenate([table.coords, listed]))
             _warn_of_gaps(table, modes)
-        wanted = WantedCells(table, blank, listed, rest)
-        if not len(wanted) and rest is None and not allow_none and table.observed.all():
+        wanted = [
+            WantedCells(
+                own, np.flatnonzero(own.unknown if left is None else own.unknown & ~left), listed, rest
+            )
+            for own, left in zip(tables, skipped, strict=True)
+        ]
+        if not any(wanted) and rest is None and not allow_none and is_whole.all():
             shape = list(map(len, table.in_grid))
             absent = prod(shape) - pl.Series(cell_numbers(table.coords)).n_unique()
             raise InputError(
@@ -153,13 +164,13 @@ class WantedCells:
             parts.append(self.grid.absent(added[len(parts[1]) :] - len(self.listed)))
         return np.concatenate(parts)
 
-    def labels(self, mode: int) -> Ints:
-        """The codes of the labels of `mode` that the cells may have."""
-        codes = [self.table.coords[self.blank, mode], self.listed[:, mode]]
-        if self.grid:
-            pairs = zip(self.grid.modes, self.grid.axes, strict=True)
-            codes += [axis[:, modes.index(mode)] for modes, axis in pairs if mode in modes]
-        return np.flatnonzero(np.bincount(np.concatenate(codes)))
+    def labels(self) -> list[Ints]:
+        """For each mode, the codes of the labels that the cells may have."""
+        codes = [list(pair) for pair in zip(self.table.coords[self.blank].T, self.listed.T, strict=True)]
+        for modes, axis in zip(self.grid.modes, self.grid.axes, strict=True) if self.grid else ():
+            for mode, column in zip(modes, axis.T, strict=True):
+                codes[mode].append(column)
+        return [np.flatnonzero(np.bincount(np.concatenate(own))) for own in codes]
 
     def problem(self) -> tuple[Problem, Recoding]:
         """The problem of estimating the cells, and the way from the table's codes to its own."""
@@ -168,11 +179,11 @@ class WantedCells:
         return Problem(recoding.schema, data, str(self.table.value), wanted, len(self)), recoding
 
 
-def _new_cells(table: EncodedTable) -> Ints:
+def _new_cells(table: EncodedTable, is_whole: Bools) -> Ints:
     """The listed cells, less those that a blank row already asks for."""
     if not len(table.listed):
         return table.listed
-    cells = table.listed[~table.has_cells(table.listed, ~table.observed)]
+    cells = table.listed[~table.has_cells(table.listed, ~is_whole)]
     if known := int(table.has_cells(cells).sum()):
         message = f"{known:,} listed cell(s) already have a value. Their estimates are added as further rows."
         warnings.warn(message, TenfillWarning, stacklevel=2)
