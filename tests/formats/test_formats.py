@@ -135,7 +135,9 @@ def test_npy_never_unpickles(tmp_path):
 def test_a_netcdf_variable_is_chosen_by_name(tmp_path):
     path = str(tmp_path / "t.nc")
     dims = ("x", "y")
-    xr.Dataset({"a": (dims, np.eye(2)), "b": (dims, [[1, 2], [3, 4]])}, {"x": ["p", "q"]}).to_netcdf(path)
+    xr.Dataset({"a": (("x", "z"), np.eye(2)), "b": (dims, [[1, 2], [3, 4]])}, {"x": ["p", "q"]}).to_netcdf(
+        path
+    )
     with pytest.raises(InputError, match="--value"):
         read_table(path, Dialect())
     assert read_table(path, Dialect(), "B").frame.rows() == [
