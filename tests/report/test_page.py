@@ -11,7 +11,7 @@ import pytest
 from tenfill.report import evaluate
 from tenfill.report.page import render_page, write_page
 
-SECTIONS = ["methods", "missing", "predictions", "coverage", "slices", "factors", "outliers"]
+SECTIONS = ["methods", "missing", "series", "predictions", "coverage", "slices", "factors", "outliers"]
 
 # The page allows no script, so a second page frames it and reports what the browser made of it.
 INSPECTOR = """<!DOCTYPE html><meta charset="utf-8"><pre></pre>
@@ -62,7 +62,7 @@ def seen(evaluation, tmp_path_factory):
 
 def test_the_browser_draws_every_plot_whole(seen):
     assert seen["sections"] == SECTIONS
-    assert len(seen["heights"]) == 6
+    assert len(seen["heights"]) == 7
     assert min(seen["heights"]) > 150
     assert seen["clipped"] == []
     assert seen["overflow"] == 0
@@ -88,7 +88,7 @@ def test_the_page_stays_small_for_large_data():
         X, rng.standard_t(2, len(X)), methods=["cp"], ordered=[1], rank=4, alpha=1, max_iter=2, init="random"
     )
     page = render_page(evaluation)
-    assert page.count("<svg") == 6
+    assert page.count("<svg") == 7
     assert len(page.encode()) < 600_000
 
 
@@ -101,6 +101,6 @@ def test_the_page_stays_small_for_large_data():
 def test_degenerate_data_still_make_a_page(shape, method, value):
     X = np.indices(shape).reshape(len(shape), -1).T
     page = render_page(evaluate(X, np.full(len(X), value), methods=[method]), "A & B")
-    assert re.findall('<section id="(.*?)"', page) == SECTIONS
+    assert re.findall('<section id="(.*?)"', page) == [name for name in SECTIONS if name != "series"]
     assert "<h1>A &amp; B</h1>" in page
     assert not re.search(r">-?(nan|inf)\b", page)

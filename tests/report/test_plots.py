@@ -30,9 +30,7 @@ def test_a_slice_puts_held_out_rows_beside_their_estimates(evaluation):
     for axes in figure.axes:
         days, values = axes.collections[-1].get_offsets().T
         assert len(days)
-        np.testing.assert_allclose(
-            axes.lines[0].get_ydata()[days.astype(int)], [predicted[v] for v in values]
-        )
+        np.testing.assert_allclose(np.interp(days, *axes.lines[0].get_data()), [predicted[v] for v in values])
     assert plots.plot_slices(evaluation, along="sensor").get_supxlabel() == "sensor"
 
 

@@ -106,11 +106,12 @@ def compare(
         started = time.perf_counter()
         try:
             shared = problem if hasattr(estimator, "symmetric") else plain
-            estimator.fit_problem((own_problem(estimator) if own_problem else shared).hiding(is_held))
+            own = own_problem(estimator) if own_problem else shared
+            estimator.fit_problem(own.hiding(is_held))
         except InputError as error:
             refusals[name] = error
         else:
-            results.append(_result(name, estimator, time.perf_counter() - started, held, split, level))
+            results.append(_result(name, estimator, own, time.perf_counter() - started, held, split, level))
     if not results:
         raise next(iter(refusals.values()))
     return Evaluation(
@@ -169,12 +170,19 @@ def _baselines(train: Observations, held: Observations, holdout: Holdout) -> lis
 
 
 def _result(
-    name: str, model: BaseCompleter, seconds: float, held: Observations, holdout: Holdout, level: float
+    name: str,
+    model: BaseCompleter,
+    problem: Problem,
+    seconds: float,
+    held: Observations,
+    holdout: Holdout,
+    level: float,
 ) -> Result:
     predicted, lower, upper = estimate(model, holdout.schema, held.coords, level)
     return Result(
         **vars(_score(name, predicted, held, holdout)),
         model=model,
+        problem=problem,
         lower=lower,
         upper=upper,
         coverage=coverage(held, lower, upper),

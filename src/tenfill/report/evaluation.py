@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
+from sklearn.base import clone
 
 from tenfill.arrays import Floats, Ints
 from tenfill.data.keys import hash_rows
@@ -14,6 +15,7 @@ from tenfill.data.observations import Observations
 from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.cp import CPCompleter
 from tenfill.report.wording import aligned, label_text, mode_name, number, percent
+from tenfill.table.problem import Problem
 from tenfill.table.schema import Schema
 from tenfill.validation.holdout import Holdout
 from tenfill.validation.report import Outlier
@@ -40,9 +42,11 @@ class Result(Score):
     """A method's score, with its `model`, which was fitted in `seconds` and saw no held-out row.
 
     The intervals from `lower` to `upper` held a share `coverage` of those rows, at a mean `width`.
+    `problem` has all the rows, and the cells that are blank.
     """
 
     model: BaseCompleter
+    problem: Problem
     lower: Floats
     upper: Floats
     coverage: float
@@ -81,6 +85,36 @@ class Evaluation:
     def cp_model(self) -> CPCompleter | None:
         """The best CPCompleter among the methods, if there is one."""
         return next((r.model for r in self.results if isinstance(r.model, CPCompleter)), None)
+
+    @cached_property
+    def refitted(self) -> BaseCompleter:
+        """The best method, fitted to all the rows as `tenfill.complete` would fit it."""
+        model = clone(self.best.model)
+        if hasattr(model, "checkpoint"):
+            model.set_params(checkpoint=None)  # That folder belongs to the first fit.
+        return model.fit_problem(self.best.problem)
+
+    @cached_property
+    def whole_schema(self) -> Schema:
+        """The schema, with the labels that only blank rows have after its own."""
+        if (blank := self.best.problem.wanted) is None:
+            return self.schema
+        modes = (
+            mode.appended(mode.adopted(labels), positions) if len(labels) else mode
+            for mode, labels, positions in zip(self.schema.modes, blank.unseen, blank.positions, strict=True)
+        )
+        return Schema(tuple(modes), self.schema.symmetry)
+
+    @property
+    def blank_cells(self) -> Ints:
+        """The cells of the blank rows, or a sample of them, coded by `whole_schema`."""
+        blank = self.best.problem.wanted
+        return self.held.coords[:0] if blank is None else blank.appended(self.schema.shape)
+
+    @property
+    def lists_every_blank(self) -> bool:
+        """Whether there are blank rows, and `blank_cells` has them all."""
+        return 0 < len(self.blank_cells) == self.best.problem.n_wanted
 
     @cached_property
     def observed_cells(self) -> Ints:
@@ -124,7 +158,7 @@ class Evaluation:
 
     def estimate(self, result: Result, coords: Ints, level: float | None = None) -> tuple[Floats, ...]:
         """A method's mean, lower and upper limit at cells given by their codes, (n, n_modes)."""
-        return estimate(result.model, self.schema, coords, self.level if level is None else level)
+        return estimate(result.model, self.whole_schema, coords, self.level if level is None else level)
 
     def coverage_curve(self, result: Result) -> list[float]:
         """A method's coverage at each of COVERAGE_LEVELS, on at most 5,000 held-out rows."""
@@ -134,12 +168,29 @@ class Evaluation:
 
     def describe(self) -> list[str]:
         """A sentence on the data, and one on the split."""
-        modes = " x ".join(f"{mode_name(mode)} ({len(mode.labels):,})" for mode in self.schema.modes)
-        rows, known = len(self.train) + len(self.held), len(self.observed_cells) / prod(self.schema.shape)
+        schema, blank, known = self.whole_schema, self.best.problem.n_wanted, len(self.observed_cells)
+        modes = " x ".join(f"{mode_name(mode)} ({len(mode.labels):,})" for mode in schema.modes)
+        # A sample of the blank rows may lack some of their labels.
+        share = known / max(prod(schema.shape), 0 if self.lists_every_blank else known + blank)
         return [
-            f"{rows:,} observations of {label_text(self.value)} over {modes}; {percent(known)} of the cells.",
-            f"Held out {len(self.held):,} of them, as {self.holdout}.",
+            f"{len(self.train) + len(self.held):,} observations of {label_text(self.value)} over {modes}; "
+            f"{percent(share)} of the cells." + (f" Another {blank:,} row(s) are blank." if blank else ""),
+            f"Held out {len(self.held):,} of the observations, as {self.holdout}.",
         ]
+
+    def other_baselines(self) -> list[str]:
+        """A sentence for each method whose own report has baselines that the table lacks."""
+        shown, sentences = {score.name for score in self.baselines}, []
+        for result in self.results:
+            report = result.model.report_
+            if own := [
+                f"{number(rmse)} for {name}" for name, rmse in report.baselines.items() if name not in shown
+            ]:
+                sentences.append(
+                    f"On the rows that {label_text(result.name)} held out by itself, its RMSE was "
+                    f"{number(report.holdout_rmse)}, beside {' and '.join(own)}."
+                )
+        return sentences
 
     def table(self) -> list[list[str]]:
         """A header, then a row of formatted figures for each method and each baseline."""
@@ -185,7 +236,7 @@ class Evaluation:
         }
 
     def __repr__(self) -> str:
-        return "\n".join([*self.describe(), "", *aligned(self.table())])
+        return "\n".join([*self.describe(), "", *aligned(self.table()), *self.other_baselines()])
 
 
 def coverage(rows: Observations, lower: Floats, upper: Floats) -> float:

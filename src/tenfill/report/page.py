@@ -10,7 +10,8 @@ import matplotlib.style
 from tenfill.report import plots
 from tenfill.report.evaluation import Evaluation
 from tenfill.report.plots.canvas import Plot
-from tenfill.report.wording import label_text, mode_name, number, percent, shortened
+from tenfill.report.plots.series import time_mode
+from tenfill.report.wording import label_text, local_label, mode_name, number, percent, shortened
 from tenfill.storage.atomic import replacing
 
 # Text stays text, so that a label can be searched for; the salt makes the page the same on each run.
@@ -37,10 +38,15 @@ def render_page(evaluation: Evaluation, title: str | None = None) -> str:
         trim_blocks=True,
     )
     environment.filters |= {
-        function.__name__: function for function in (label_text, mode_name, number, percent, shortened)
+        function.__name__: function
+        for function in (label_text, local_label, mode_name, number, percent, shortened)
     } | {"svg": _svg}
     with matplotlib.style.context(["default", _SVG_STYLE]):
-        return environment.get_template("page.html").render(evaluation=evaluation, title=title, plots=plots)
+        along = time_mode(evaluation.schema, numbers=False)
+        if along is None:  # The method may have found an order by itself.
+            along = time_mode(evaluation.best.model.schema_, numbers=False)
+        page = environment.get_template("page.html")
+        return page.render(evaluation=evaluation, title=title, plots=plots, along=along)
 
 
 def _svg(plot: Plot) -> str:

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from tenfill.arrays import Array, Floats
 from tenfill.runtime.text import printable
 from tenfill.table.mode import Mode
+from tenfill.table.order import seconds_of
 
 
 def label_text(label: Any) -> str:
@@ -21,6 +23,18 @@ def label_text(label: Any) -> str:
     elif isinstance(label, datetime.datetime):
         text = text.removesuffix(" 00:00:00")
     return " ".join(printable(text).split())
+
+
+def wall_clock(mode: Mode, positions: Floats) -> Array:
+    """Positions on a mode of dates, as local times."""
+    return np.rint(1e6 * mode.local(positions)).astype(np.int64).astype("M8[us]")
+
+
+def local_label(mode: Mode, label: Any) -> Any:
+    """A label, in local time if it is a moment in UTC."""
+    if mode.zone is None or mode.labels.dtype.kind != "M":
+        return label
+    return wall_clock(mode, seconds_of(np.array([label], "M8[us]")))[0]
 
 
 def shortened(label: Any, length: int) -> str:
@@ -44,9 +58,10 @@ def number(value: float | None, digits: int = 4) -> str:
 
 
 def percent(share: float | None) -> str:
-    """A share as a percentage, with more decimals where it is tiny."""
+    """A share as a percentage, with more decimals where it is tiny. Only the whole is 100%."""
     if share is None:
         return ""
+    share = min(share, 0.999) if share < 1 else share
     return f"{share:.1%}" if share >= 0.01 or not share else f"{100 * share:.2g}%"
 
 

@@ -3,6 +3,7 @@
 from tenfill.report.plots.accuracy import plot_coverage, plot_outliers, plot_predictions
 from tenfill.report.plots.factors import plot_factors
 from tenfill.report.plots.missing import plot_missing
+from tenfill.report.plots.series import plot_series
 from tenfill.report.plots.slices import plot_slices
 
 __all__ = [
@@ -11,5 +12,6 @@ __all__ = [
     "plot_missing",
     "plot_outliers",
     "plot_predictions",
+    "plot_series",
     "plot_slices",
 ]

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from tenfill.arrays import Array, Ints
-from tenfill.report.wording import label_text, mode_name, shortened
+from tenfill.arrays import Array, Floats, Ints
+from tenfill.report.wording import label_text, local_label, mode_name, shortened
 from tenfill.table.mode import Mode
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
@@ -53,13 +53,17 @@ def caption(label: Any, length: int = 28) -> str:
     return shortened(label, length).replace("$", r"\$")
 
 
-def cell_caption(labels: Iterable[tuple[Mode, Any]], length: int) -> str:
+def cell_caption(labels: Iterable[tuple[Mode, Any]], length: int, longest: int = 26) -> str:
     """Labels of several modes, in about `length` characters. A bare number gets its mode's name."""
     texts = [
-        f"{mode_name(mode)} {label_text(label)}" if mode.labels.dtype.kind in "biuf" else label_text(label)
+        f"{mode_name(mode)} {label_text(label)}"
+        if mode.labels.dtype.kind in "biuf"
+        else label_text(local_label(mode, label))
         for mode, label in labels
     ]
-    each = next((n for n in range(26, 5, -1) if sum(min(len(text), n) + 2 for text in texts) <= length), 5)
+    each = next(
+        (n for n in range(longest, 5, -1) if sum(min(len(text), n) + 2 for text in texts) <= length), 5
+    )
     return ", ".join(caption(text, each) for text in texts)
 
 
@@ -68,16 +72,18 @@ def display_order(mode: Mode, importance: Array) -> Ints:
     return np.argsort(-importance if mode.positions is None else mode.positions, kind="stable")
 
 
-def label_axis(axis: Axis, labels: Array, most: int, room: int = 32) -> None:
-    """Mark an axis on which `labels` lie at 0, 1, ... with at most `most` of them.
+def label_axis(
+    axis: Axis, mode: Mode, codes: Ints, most: int, room: int = 32, x: Floats | None = None
+) -> None:
+    """Mark an axis with at most `most` of the labels `codes`, which lie at 0, 1, ... or else at `x[codes]`.
 
     On an x axis they are slanted if they would need more than `room` characters.
     """
-    places = range(0, len(labels), -(-len(labels) // most))
-    texts = [caption(labels[place], 18) for place in places]
+    places = np.arange(0, len(codes), -(-len(codes) // most))
+    texts = [caption(local_label(mode, label), 18) for label in mode.labels[codes[places]]]
     slanted = axis is axis.axes.xaxis and len(texts) * max(map(len, texts)) > room
     slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    axis.set_ticks(places, texts, **slant)
+    axis.set_ticks(places if x is None else x[codes[places]], texts, **slant)
 
 
 def name_axes(axes: Axes, x: str | None = None, y: str | None = None, title: str | None = None) -> None:

@@ -18,6 +18,7 @@ from tenfill.report.plots.canvas import (
     name_axes,
     panels,
 )
+from tenfill.report.plots.line import Line
 from tenfill.report.wording import mode_name, number
 
 _MAX_BARS = 14
@@ -50,14 +51,15 @@ def plot_factors(source: Evaluation | CPCompleter, components: int = 4) -> Plot:
                 axes.axvline(0, color=GREY, linewidth=0.8)
                 axes.tick_params(left=False)
                 axes.locator_params("x", nbins=3)
-            label_axis(row[0].yaxis, mode.labels[shown], most=_MAX_BARS)
+            label_axis(row[0].yaxis, mode, shown, most=_MAX_BARS)
             row[0].set_ylim(len(shown) - 0.4, -0.6)
         else:
-            shown = order[evenly(len(order), _MAX_POINTS)]
-            for axes, line in zip(row, loadings[shown].T, strict=True):
-                axes.plot(line, color=BLUE, linewidth=1.2, marker="." if len(shown) < 30 else "")
+            shown, line = order[evenly(len(order), _MAX_POINTS)], Line(mode)
+            for axes, curve in zip(row, loadings[shown].T, strict=True):
+                points = line.broken(shown, curve) if len(shown) == len(order) else (line.x[shown], curve)
+                axes.plot(*points, color=BLUE, linewidth=1.2, marker="." if len(shown) < 30 else "")
                 axes.axhline(0, color=GREY, linewidth=0.8)
-                label_axis(axes.xaxis, mode.labels[shown], most=4, room=80 // len(row))
+                line.mark(axes, shown, 3)
         partly = mode.positions is None and len(shown) < len(order)
         name_axes(row[0], y=caption(mode_name(mode), 18) + (f"\n{len(shown)} of {len(order):,}" * partly))
     for place, (axes, component) in enumerate(zip(grid[0], heaviest, strict=True), start=1):

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 
 from tenfill.arrays import Floats, Ints
+from tenfill.data.symmetry import Symmetry
 from tenfill.report.evaluation import Evaluation
 from tenfill.report.plots.canvas import (
     BLUE,
@@ -20,6 +21,7 @@ from tenfill.report.plots.canvas import (
     panels,
 )
 from tenfill.report.wording import mode_name
+from tenfill.table.mode import Mode
 from tenfill.table.schema import Schema
 
 _BINS = 120
@@ -34,13 +36,16 @@ def plot_missing(evaluation: Evaluation) -> Plot:
     Labels with no order of their own run from the most observed to the least. Of more than four
     modes, the four longest are shown.
     """
-    schema = evaluation.schema
+    schema, cells = evaluation.whole_schema, evaluation.observed_cells
     longest = sorted(range(len(schema.shape)), key=lambda mode: -schema.shape[mode])
     pairs = list(combinations(longest[:4], 2))
+    if not pairs:  # A single series is one row of the picture.
+        schema = Schema((*schema.modes, Mode("", np.array([evaluation.value], object))), Symmetry.none(2))
+        pairs, cells = [(0, 1)], np.pad(cells, ((0, 0), (0, 1)))
     rows = -(-len(pairs) // 3)
-    figure, grid = panels(rows, min(len(pairs), 3), 3.7 * rows)
+    figure, grid = panels(rows, min(len(pairs), 3), 3.7 * rows if longest[1:] else 2)
     for axes, (across, down) in zip(grid.flat, pairs, strict=True):
-        _draw_pair(axes, schema, evaluation.observed_cells, across, down)
+        _draw_pair(axes, schema, cells, across, down)
     return figure
 
 
@@ -67,8 +72,8 @@ def _draw_pair(axes: Axes, schema: Schema, cells: Ints, across: int, down: int) 
     bar.ax.tick_params(labelsize=SMALL - 1)
     bar.set_ticks([float(f"{tick:.2g}") for tick in colours.inverse(np.linspace(0, 1, 3))])
     bar.outline.set_visible(False)
-    label_axis(axes.yaxis, schema.modes[down].labels[orders[0]], most=16)
-    label_axis(axes.xaxis, schema.modes[across].labels[orders[1]], most=13 if width <= 13 else 8, room=24)
+    label_axis(axes.yaxis, schema.modes[down], orders[0], most=16)
+    label_axis(axes.xaxis, schema.modes[across], orders[1], most=13 if width <= 13 else 8, room=24)
     name_axes(axes, *(caption(mode_name(schema.modes[mode])) for mode in (across, down)))
 
 

@@ -25,6 +25,7 @@ from tenfill.report.plots.canvas import (
     name_axes,
     panels,
 )
+from tenfill.report.plots.line import Line
 from tenfill.report.wording import mode_name
 
 _MAX_ORDERED, _MAX_UNORDERED = 366, 12  # Labels along one slice.
@@ -42,16 +43,17 @@ def plot_slices(evaluation: Evaluation, along: Any = None, count: int = 6) -> Pl
     are well-observed ones with held-out rows, from low values to high; how well they were predicted
     plays no part in the choice.
     """
-    schema, count = evaluation.schema, whole_number("count", count)
+    schema, count = evaluation.whole_schema, whole_number("count", count)
     if along is None:
         mode, fibres = _default_fibres(evaluation, count)
     else:
         mode, fibres = schema.index(along), _choose_fibres(evaluation, schema.index(along), count)
-    columns = min(len(fibres), 3)
+    line = None if schema.positions[mode] is None else Line(schema.modes[mode])
+    columns = 2 if len(fibres) == 4 else min(len(fibres), 3)
     rows = -(-len(fibres) // columns)
     figure, grid = panels(rows, columns, 0.5 + 2.6 * rows)
     for axes, (train, held) in zip(grid.flat, fibres, strict=False):
-        _draw_fibre(axes, evaluation, mode, train, held)
+        _draw_fibre(axes, evaluation, mode, line, train, held)
         fixed = [(m, m.labels[code]) for m, code in zip(schema.modes, held.coords[0], strict=True)]
         title = cell_caption(fixed[:mode] + fixed[mode + 1 :], 70)
         name_axes(
@@ -59,7 +61,9 @@ def plot_slices(evaluation: Evaluation, along: Any = None, count: int = 6) -> Pl
         )
     for axes in grid.flat[len(fibres) :]:
         axes.set_axis_off()
-    figure.supxlabel(caption(mode_name(schema.modes[mode])), fontsize=SMALL + 0.5, color=INK)
+    figure.supxlabel(
+        line.name if line else caption(mode_name(schema.modes[mode])), fontsize=SMALL + 0.5, color=INK
+    )
     figure.supylabel(caption(evaluation.value), fontsize=SMALL + 0.5, color=INK)
     handles, names = grid[0, 0].get_legend_handles_labels()
     figure.legend(handles, names, loc="outside upper center", ncols=4, frameon=False, fontsize=SMALL)
@@ -93,27 +97,30 @@ def _choose_fibres(evaluation: Evaluation, mode: int, count: int) -> list[Fibre]
 
 
 def _draw_fibre(
-    axes: Axes, evaluation: Evaluation, index: int, train: Observations, held: Observations
+    axes: Axes, evaluation: Evaluation, index: int, line: Line | None, train: Observations, held: Observations
 ) -> None:
-    mode = evaluation.schema.modes[index]
+    mode = evaluation.whole_schema.modes[index]
     codes = _shown_codes(evaluation, index, train, held)
     cells = np.repeat(held.coords[:1], len(codes), axis=0)
     cells[:, index] = codes
     mean, lower, upper = evaluation.estimate(evaluation.best, cells)
-    along = np.arange(len(codes))
+    along = np.arange(len(codes)) if line is None else line.x[codes]
     interval = f"{100 * evaluation.level:g}% interval"
-    if mode.positions is None:
+    if line is None:
         axes.bar(along, upper - lower, 0.6, lower, color=BLUE, alpha=0.2, label=interval)
         axes.hlines(mean, along - 0.3, along + 0.3, BLUE, linewidth=1.6, label="estimate")
         axes.use_sticky_edges = False
+        label_axis(axes.xaxis, mode, codes, most=_MAX_UNORDERED)
     else:
-        axes.fill_between(along, lower, upper, color=BLUE, alpha=0.2, linewidth=0, label=interval)
-        axes.plot(along, mean, color=BLUE, linewidth=1.3, label="estimate")
-    place = np.full(len(mode.labels), -1)
+        x, mean, lower, upper = line.broken(codes, mean, lower, upper)
+        axes.fill_between(x, lower, upper, color=BLUE, alpha=0.2, linewidth=0, label=interval)
+        axes.plot(x, mean, color=BLUE, linewidth=1.3, label="estimate")
+        line.mark(axes, codes, 5)
+    place = np.full(len(mode.labels), np.nan)
     place[codes] = along
     size = 12 if len(codes) < 70 else 5
     for part, colour, marker, name in ((train, INK, "o", "seen"), (held, ORANGE, "D", "held out")):
-        rows = np.flatnonzero(place[part.coords[:, index]] >= 0)
+        rows = np.flatnonzero(~np.isnan(place[part.coords[:, index]]))
         rows = rows[evenly(len(rows), _MAX_POINTS)]
         at = place[part.coords[rows, index]]
         scale = 1.6 if part is held else 0.7
@@ -121,12 +128,11 @@ def _draw_fibre(
             at, part.values[rows], size * scale, colour, marker=marker, linewidths=0, label=name, zorder=3
         )
     axes.locator_params("y", nbins=5)
-    label_axis(axes.xaxis, mode.labels[codes], most=_MAX_UNORDERED if mode.positions is None else 4)
 
 
 def _shown_codes(evaluation: Evaluation, index: int, train: Observations, held: Observations) -> Ints:
     """A stretch of an ordered mode around a held-out row, or else held-out and seen labels first."""
-    mode = evaluation.schema.modes[index]
+    mode = evaluation.whole_schema.modes[index]
     importance = np.zeros(len(mode.labels))
     importance[train.coords[:, index]] = 1
     importance[held.coords[: _MAX_UNORDERED // 2, index]] = 2
