@@ -134,6 +134,12 @@ def test_bad_choices_are_named(filled, options, message):
         plots.plot_series(filled, **options)
 
 
+def test_a_series_needs_rows(filled):
+    table = pd.concat([filled["site"].str.upper().rename("kind"), filled], axis=1)
+    with pytest.raises(tenfill.InputError, match="B, a has no rows"):
+        plots.plot_series(table, [("B", "a")])
+
+
 def test_a_table_needs_its_marks(holed):
     with pytest.raises(tenfill.InputError, match="column `filled`"):
         plots.plot_series(holed)

@@ -67,7 +67,7 @@ class Line:
     def mark(self, axes: Axes, codes: Ints, most: int) -> None:
         """Give about `most` ticks to axes that show these labels, which are in order."""
         if self.is_dated:
-            locator = dates.AutoDateLocator(datetime.UTC, 2, most + 1)  # type: ignore[no-untyped-call]
+            locator = dates.AutoDateLocator(datetime.UTC, max(most // 3, 2), max(most + 1, 6))  # type: ignore[no-untyped-call]
             axes.xaxis.set_major_locator(locator)
             formatter = dates.ConciseDateFormatter(locator, datetime.UTC, *_DATE_FORMATS)  # type: ignore[no-untyped-call]
             axes.xaxis.set_major_formatter(formatter)

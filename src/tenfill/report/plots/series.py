@@ -9,6 +9,7 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
+from scipy.ndimage import binary_opening
 
 from tenfill.arrays import Bools, Floats, Ints
 from tenfill.data.keys import fibre_keys
@@ -88,6 +89,11 @@ def plot_series(
     is_whole = start is not None or end is not None
     figure, grid = panels(len(cells), 1, 0.7 + 1.75 * len(cells), sharex=is_whole)
     for axes, cell, key in zip(grid.flat, cells, fibre_keys(cells, index), strict=True):
+        title = cell_caption(
+            [(m, m.labels[cell[k]]) for k, m in enumerate(schema.modes) if k != index], 80, 60
+        )
+        if key not in keys:
+            raise InputError(f"The series {title} has no rows.")
         own = rows.take(keys == key)
         if isinstance(source, Evaluation) and not source.lists_every_blank:
             own = _with_absent(own, index, line)
@@ -98,9 +104,6 @@ def plot_series(
             estimates = estimate(source.refitted, schema, shown.coords[shown.filled], source.level)
             shown.figures[shown.filled] = np.column_stack(estimates)
         _draw(axes, line, shown.coords[:, index], shown)
-        title = cell_caption(
-            [(m, m.labels[cell[k]]) for k, m in enumerate(schema.modes) if k != index], 80, 60
-        )
         name_axes(axes, title=title)
         note = f"{shown.filled.sum():,} of its {own.filled.sum():,} fills"
         axes.set_title(note if len(shown.filled) < len(own.filled) else "", loc="right", fontsize=SMALL)
@@ -163,8 +166,7 @@ def _evaluated_rows(evaluation: Evaluation) -> _Rows:
 
 def _with_absent(own: _Rows, index: int, line: Line) -> _Rows:
     """One series, with a blank row at each step between its ends that only other series have."""
-    if not len(taken := line.ticks[own.coords[:, index]]):
-        return own
+    taken = line.ticks[own.coords[:, index]]
     ticks, codes = np.unique(line.ticks, return_index=True)
     codes = codes[(taken.min() < ticks) & (ticks < taken.max()) & ~np.isin(ticks, taken)]
     if len(codes) > 4 * len(taken):  # Such a series keeps its own times.
@@ -222,9 +224,8 @@ def _draw(axes: Axes, line: Line, codes: Ints, rows: _Rows) -> None:
         codes, np.where(rows.filled, np.nan, values), np.where(rows.filled, values, np.nan), lower, upper
     )
     dense = len(codes) > _WINDOW
-    for y, colour, name in ((seen, INK, "observed"), (fills, ORANGE, "filled")):
-        known = np.pad(~np.isnan(y), 1)
-        alone = known[1:-1] & ~known[:-2] & ~known[2:]
+    for y, colour, name, run in ((seen, INK, "observed", 2), (fills, ORANGE, "filled", 3)):
+        alone = ~np.isnan(y) & ~binary_opening(~np.isnan(y), np.ones(run))  # Too short a run to be seen.
         style: dict[str, Any] = {
             "color": colour,
             "linewidth": 1,
