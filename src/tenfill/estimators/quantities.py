@@ -143,8 +143,8 @@ def _related(quantities: Quantities, residuals: dict[int, ByCell]) -> list[list[
 def _go_together(one: ByCell, other: ByCell) -> bool:
     pairs = np.array([one.find(other.keys), other.numbers])
     pairs = pairs[:, ~np.isnan(pairs[0])]
-    if pairs.shape[1] < LEAST_ROWS:
-        return True
+    if pairs.shape[1] < np.clip(min(len(one.keys), len(other.keys)) / 4, LEAST_ROWS, 1000):
+        return True  # Sparse quantities seldom meet, and have the most to gain from a joint fit.
     first, second = (_ranks(own) for own in pairs)
     # Below 0.1, a correlation explains less than a hundredth.
     return bool(abs(np.mean(first * second)) > max(0.1, 3.5 / np.sqrt(len(first))))
