@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from tenfill import sos as sos
     from tenfill import xor as xor
     from tenfill.completion import complete as complete
+    from tenfill.completion import totals as totals
     from tenfill.errors import InputError as InputError
     from tenfill.errors import LimitError as LimitError
     from tenfill.errors import TenfillWarning as TenfillWarning
@@ -33,6 +34,7 @@ _HOMES = {
     "TenfillWarning": "errors",
     "complete": "completion",
     "load": "storage.models",
+    "totals": "completion",
 }
 _MODULES = ("datasets", "report", "sos", "xor")
 __all__ = [*_HOMES, *_MODULES]

@@ -1,4 +1,4 @@
-"""`tenfill.complete`: data with holes in, the same kind of data out."""
+"""`tenfill.complete` and `tenfill.totals`: data with holes in, the same kind of data out."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -15,6 +15,7 @@ from tenfill.errors import InputError, TenfillWarning
 from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.fitted import Fitted, hold
 from tenfill.estimators.methods import make_estimator
+from tenfill.estimators.totals import Totals
 from tenfill.formats.arrays import array_table, check_array
 from tenfill.formats.netcdf import choose_variables, filled_array, labelled_table
 from tenfill.formats.parquet import indexed_table
@@ -89,16 +90,12 @@ def complete(
     **settings : for the estimator, such as `ordered`, `symmetric`, `bounds` and `random_state`.
         `family` and `bounds` may be mappings from the names of quantities.
     """
-    if level is not None:
-        check_level(level)
-    given = {} if isinstance(method, str) or not hasattr(method, "get_params") else method.get_params()
-    ordered, symmetric = (settings.get(name, given.get(name)) for name in ("ordered", "symmetric"))
-    request = Request(modes, value, weight, missing, repeats, ordered, symmetric, labels, _cell_table(cells))
-    request = replace(request, grid=grid or labels is not None, within=within, wide=wide, keep_wide=keep_wide)
-    dialect = Dialect(decimal=decimal, dates=dates, blank_labels=blank_labels)
-    job = _Job(replace(request, quantity=quantity, leave_empty=leave_empty), dialect, method, settings)
-    if _library(data) == "dask" and hasattr(data, "columns"):
-        raise InputError("complete works in memory. Pass data.compute(), or fit a Completer on the cluster.")
+    roles = {"modes": modes, "value": value, "weight": weight, "quantity": quantity, "keep_wide": keep_wide}
+    wanted = {"cells": cells, "grid": grid, "within": within, "labels": labels, "leave_empty": leave_empty}
+    reading = {"missing": missing, "dates": dates, "decimal": decimal, "blank_labels": blank_labels}
+    job = _Job.of(
+        data, level, method, settings | roles | wanted | reading | {"wide": wide, "repeats": repeats}
+    )
     if isinstance(data, pl.LazyFrame):
         return job.frame(Table(data.collect()), level).lazy()
     if isinstance(data, pl.DataFrame):
@@ -118,6 +115,48 @@ def complete(
     return _complete_xarray(data, job) if _library(data) == "xarray" else _complete_array(data, job)
 
 
+def totals(data: Any, by: Any, *, method: Any = "auto", level: float | None = 0.9, **options: Any) -> Any:
+    """Add up a table's observed values and the estimates that `complete` would make, in groups.
+
+    The result has a row for each group, in order, with the columns of `by` and then `total`, `lower` and
+    `upper`. The interval comes from joint draws, so it allows for errors that go together.
+
+    Parameters
+    ----------
+    data : a pandas, polars or pyarrow table, long or wide; or an xarray array, which gives a pandas table
+    by : columns of labels; none gives one total. "time:day" groups a mode of dates by "hour", "day", "week"
+        (from Monday), "month" or "year", in local time, and its column gives the start of each.
+    method : "auto", or a `Completer`, which is fitted in place. The others need `level=None`.
+    level : the probability that the true total lies between `lower` and `upper`; None leaves them out.
+    **options : as in `complete`. A cell that has no row counts only if `grid`, `labels` or `cells` adds it.
+    """
+    job, library = _Job.of(data, level, method, options), _library(data)
+    if library == "pandas":
+        table = _pandas_table(data, job.request)[1]
+    elif library == "pyarrow":
+        table = _arrow_table(data, job)
+    elif isinstance(data, pl.DataFrame | pl.LazyFrame):
+        table = Table(data.lazy().collect())
+    elif library == "xarray" and not hasattr(data, "data_vars"):
+        table = labelled_table([data])
+        job = replace(job, request=replace(job.request, value=table.frame.columns[-1]))
+    else:
+        raise InputError(f"totals takes a table or an xarray DataArray, not a {type(data).__name__}.")
+    plan = job.plan(table, for_totals=True)
+    asked = Totals.of(plan, by, job.estimator(plan), level)
+    fitted = job.fit(asked.plan)
+    result = asked.frame(fitted, fitted.fillings(None))
+    if library == "xarray":
+        return result.to_pandas()
+    return (
+        result.to_arrow()
+        if library == "pyarrow"
+        else result.lazy()
+        if isinstance(data, pl.LazyFrame)
+        else result
+    )
+
+
 @dataclass(frozen=True)
 class _Job:
     """A call's arguments, whatever holds the data."""
@@ -127,10 +166,33 @@ class _Job:
     method: Any
     settings: dict[str, Any]
 
-    def plan(self, table: Table, *, allow_none: bool = False, **changes: Any) -> Plan:
+    @staticmethod
+    def of(data: Any, level: float | None, method: Any, options: dict[str, Any]) -> "_Job":
+        """The `options` that say nothing of the table are the estimator's."""
+        if level is not None:
+            check_level(level)
+        if _library(data) == "dask" and hasattr(data, "columns"):
+            raise InputError("This works in memory. Pass data.compute(), or fit a Completer on the cluster.")
+        given = {} if isinstance(method, str) or not hasattr(method, "get_params") else method.get_params()
+        dialect = {
+            name: options.pop(name) for name in ("dates", "decimal", "blank_labels") if name in options
+        }
+        structure: dict[str, Any] = {
+            name: options.get(name, given.get(name)) for name in ("ordered", "symmetric")
+        }
+        said = {
+            name: options.pop(name) for name in vars(Request()).keys() & options.keys() - structure.keys()
+        }
+        request = Request(**said, **structure)
+        request = replace(
+            request, grid=request.grid or request.labels is not None, cells=_cell_table(request.cells)
+        )
+        return _Job(request, Dialect(**dialect), method, options)
+
+    def plan(self, table: Table, *, for_totals: bool = False, **changes: Any) -> Plan:
         dialect = replace(self.dialect, dates=self.dialect.dates or table.dialect.dates)
         request = replace(self.request, **changes)
-        plan = Plan.of(replace(table, dialect=dialect), request, allow_none=allow_none, allow_whole=True)
+        plan = Plan.of(replace(table, dialect=dialect), request, allow_whole=True, for_totals=for_totals)
         for places in () if request.leave_empty else plan.places:
             warnings.warn(str(places), TenfillWarning, stacklevel=5)
         advice = "The tenfill command streams larger results to a file."
@@ -200,14 +262,18 @@ def _cell_table(cells: Any) -> Table | None:
     return Table(cells, "the cells")
 
 
-def _complete_arrow(table: Any, job: _Job, level: float | None) -> Any:
-    import pyarrow as pa
-
+def _arrow_table(table: Any, job: _Job) -> Table:
     # Latin-1 carries any bytes there and back.
     entries = {
         key.decode("latin-1"): text.decode("latin-1") for key, text in (table.schema.metadata or {}).items()
     }
-    given = indexed_table(pl.DataFrame(table.replace_schema_metadata()), entries, "the table", job.dialect)
+    return indexed_table(pl.DataFrame(table.replace_schema_metadata()), entries, "the table", job.dialect)
+
+
+def _complete_arrow(table: Any, job: _Job, level: float | None) -> Any:
+    import pyarrow as pa
+
+    given = _arrow_table(table, job)
     filled = job.frame(given, level)
     if set(table.column_names) <= set(filled.columns):
         filled = filled[list(dict.fromkeys([*table.column_names, *filled.columns]))]
@@ -223,30 +289,42 @@ def _complete_arrow(table: Any, job: _Job, level: float | None) -> Any:
     return result.cast(pa.schema(fields, metadata or None))
 
 
-def _complete_pandas(frame: Any, job: _Job, level: float | None) -> Any:
+def _pandas_table(frame: Any, request: Request) -> tuple[Any, Table]:
+    """A pandas frame or series as a frame, and as a table, which starts with the index if that has labels."""
     given = frame.to_frame("value" if frame.name is None else frame.name) if frame.ndim == 1 else frame
     if not given.columns.is_unique:
         raise InputError(
             f"The table has several columns named {given.columns[given.columns.duplicated()][0]!r}."
         )
-    table, request = _with_index(given), job.request
+    table = _with_index(given)
     with warnings.catch_warnings(action="ignore"):
-        is_wide = wide_layout(table, request) is not None
+        if wide_layout(table, request) is not None:
+            return given, table
     named = [name for name in given.index.names if name is not None and name not in given.columns]
+    n_values = len(request.value) if is_several(request.value) else 1
     if request.modes is not None:
         has_modes_in_index = any(name in as_list(request.modes) for name in named)
     else:
-        has_modes_in_index = given.index.nlevels > 1 or bool(named and given.shape[1] < 3)
-    if not (is_wide or has_modes_in_index):
-        result = job.frame(Table(given), level)
-    else:
-        result = job.frame(table if is_wide else replace(table, index=()), level)
+        n_labels, is_dated = given.shape[1] - n_values, given.index.dtype.kind == "M"
+        has_modes_in_index = given.index.nlevels > 1 or n_labels < (2 if named or is_dated else 1)
+    return given, replace(table, index=()) if has_modes_in_index else Table(given)
+
+
+def _complete_pandas(frame: Any, job: _Job, level: float | None) -> Any:
+    """A series along one index stays a series."""
+    given, table = _pandas_table(frame, job.request)
+    result, is_wide = job.frame(table, level), bool(table.index)
+    if table.frame is not given:
         is_same = list(result.columns[: len(table.frame.columns)]) == list(table.frame.columns)
         if is_same or not is_wide:
-            result = result.set_index(list(table.index)).rename_axis(given.index.names)
+            result = result.set_index(list(table.frame.columns[: given.index.nlevels]))
+            result = result.rename_axis(given.index.names)
             result.index = given.index if result.index.equals(given.index) else result.index
         if is_same and is_wide:
             result.columns = given.columns
+    if frame.ndim == frame.index.nlevels == 1 and job.request.keep_wide is not False and not job.request.wide:
+        result = result[given.columns[0]].rename(frame.name)
+        result = result.sort_index(kind="stable") if frame.index.is_monotonic_increasing else result
     result.attrs = deepcopy(frame.attrs)
     return result
 

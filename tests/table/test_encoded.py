@@ -172,7 +172,7 @@ def test_columns_take_their_roles():
     assert encoded({"a": [1], "b": [1], "v": [1], "__index_level_0__": [9]}).value == "v"
     with pytest.raises(InputError, match="only one role"):
         encoded(columns, modes=["b", "v"], value="v")
-    with pytest.raises(LimitError, match="2 to 8 modes"):
+    with pytest.raises(LimitError, match="1 to 8 modes"):
         encoded({f"c{index}": [1] for index in range(10)})
 
 

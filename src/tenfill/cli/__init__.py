@@ -9,7 +9,7 @@ import click
 
 from tenfill.cli.console import plain_failures
 
-COMMANDS = ["complete", "fit", "predict", "evaluate", "norm", "demo"]
+COMMANDS = ["complete", "fit", "update", "predict", "evaluate", "norm", "demo"]
 
 
 class _Commands(click.Group):

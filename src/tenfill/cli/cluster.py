@@ -25,6 +25,7 @@ _WHOLE_TABLE_OPTIONS = (
     "leave_empty",
     "estimates",
     "quantity",
+    "totals",
 )
 
 

@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     help="Write a wide table as it came, or with a row for each cell.  [default: as it came, without --wide]",
 )
 @click.option("--estimates", metavar="FILE", help="Also write the filled cells alone, with their intervals.")
+@names_option("--totals", "Write totals by these columns in place of the table, as in site,time:day.")
 @method_option
 @level_option
 @model_options
@@ -61,15 +62,18 @@ def complete(source: str, output: str, method: str, level: float, **options: Any
     and `upper` hold their interval. A wide table, with a series in each column, comes back in its layout.
     """
     from tenfill.cli.cluster import on_cluster
+    from tenfill.cli.inputs import input_files
     from tenfill.formats.files import TABLE_FORMATS, Destination, check_writable
 
     destination = Destination.of(output, source, escape=not options["no_escape"])
-    check_writable(output, [source, options["cells"]])
+    check_writable(output, input_files(source, options))
+    if options["totals"] and destination.format not in TABLE_FORMATS:
+        raise InputError("Totals are a table. Write CSV, TSV, Parquet or xlsx.")
     estimates = options["estimates"] and Destination.of(options["estimates"], "", escape=destination.escape)
     if estimates:
         if estimates.format not in TABLE_FORMATS or Path(estimates.path).resolve() == Path(output).resolve():
             raise click.UsageError("--estimates names a file of its own: CSV, TSV, Parquet or xlsx.")
-        check_writable(estimates.path, [source, options["cells"]])
+        check_writable(estimates.path, input_files(source, options))
     with on_cluster(source, options, destination) as partitions:
         if partitions is None:
             model = _in_memory(source, destination, estimates, method, level, options)
@@ -88,21 +92,30 @@ def _in_memory(
 ) -> Any:
     from tenfill.cli.inputs import estimator_for, read_source
     from tenfill.estimators.fitted import Fitted
+    from tenfill.estimators.totals import Totals
     from tenfill.formats.files import ARRAY_FORMATS, TABLE_FORMATS
     from tenfill.formats.results import check_output, write_estimates, write_output
     from tenfill.table.plan import Plan
 
     table, request = read_source(source, options, as_array=destination.format in ARRAY_FORMATS)
-    plan = Plan.of(table, replace(request, grid=options["grid"] or bool(options["labels"])))
+    request, by = replace(request, grid=options["grid"] or bool(options["labels"])), options["totals"]
+    plan = Plan.of(table, request, for_totals=bool(by))
     plan = plan if destination.format in TABLE_FORMATS else replace(plan, wide=None)
-    check_output(destination, plan)
     model = estimator_for(plan.table, method, options)
+    if totals := by and Totals.of(plan, by, model, level):
+        plan = totals.plan
+        destination.check(plan.table.source.frame[plan.table.modes], len(totals.groups.first))
+    else:
+        check_output(destination, plan)
     with progress():
         fitted = Fitted.of(plan, model, typed=True)
     with progress(destination.path):
-        has_intervals = estimates or (plan.wide is None and destination.format not in ("npy", "tns"))
+        has_intervals = estimates or not (totals or plan.wide or destination.format in ("npy", "tns"))
         fillings = fitted.fillings(level if has_intervals else None)
-        write_output(destination, fillings, plan.wide)
+        if totals:
+            destination.write([totals.frame(fitted, fillings)])
+        else:
+            write_output(destination, fillings, plan.wide)
         if estimates:
             write_estimates(estimates, fillings)
     say(f"Filled {len(plan):,} cell(s) from {plan.n_observed:,} observations of {plan}.")

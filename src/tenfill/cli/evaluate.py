@@ -62,7 +62,7 @@ def evaluate(source: str, methods: list[str], as_json: bool, html: str | None, *
 
     Each method is fitted without those rows, and scored on them. Rows whose value is empty are left out.
     """
-    from tenfill.cli.inputs import estimator_settings, load_table
+    from tenfill.cli.inputs import estimator_settings, input_files, load_table
     from tenfill.formats.files import STANDARD_STREAM, check_writable
     from tenfill.report import comparison
     from tenfill.table.request import mode_position
@@ -73,7 +73,7 @@ def evaluate(source: str, methods: list[str], as_json: bool, html: str | None, *
     if html == STANDARD_STREAM:
         raise click.UsageError("Standard output holds the figures. Name a file for --html.")
     if html is not None:
-        check_writable(html, [source])
+        check_writable(html, input_files(source, options))
         methods.append("cp")
     table = load_table(source, options)[0]
     check_exact(
@@ -82,7 +82,9 @@ def evaluate(source: str, methods: list[str], as_json: bool, html: str | None, *
     problem = WantedCells.of(table, allow_none=True).problem()[0]
     pattern, mode = options["holdout"]
     holdout = (pattern, mode_position(table.modes, mode)) if mode else pattern
-    settings = {"holdout": holdout, "random_state": 0} | table.structure | estimator_settings(options)
+    settings = (
+        {"holdout": holdout, "random_state": 0} | table.structure | estimator_settings(options, table.modes)
+    )
     with progress():
         problem = replace(problem, schema=problem.schema.typed())
         evaluation = comparison.compare(problem, methods, settings, options["test_size"], options["level"])

@@ -11,18 +11,14 @@ from tenfill.cli.options import (
     data_options,
     method_option,
     model_options,
+    model_output_options,
     source_argument,
 )
 
 
 @click.command()
 @source_argument
-@click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
-@click.option(
-    "--keep-observations",
-    is_flag=True,
-    help="Also save the residuals of single rows, which give those rows away.",
-)
+@model_output_options
 @data_options
 @method_option
 @model_options
@@ -35,13 +31,11 @@ def fit(source: str, output: str, method: str, keep_observations: bool, **option
     out, and the reported error is that of cells like theirs.
     """
     from tenfill.cli.cluster import on_cluster, read_partitioned
-    from tenfill.cli.inputs import fitted, load_table
+    from tenfill.cli.inputs import fitted, input_files, load_table
     from tenfill.formats.files import check_writable
     from tenfill.table.wanted import WantedCells
 
-    if output == "-":
-        raise click.UsageError("A model is saved to a file. Name one with -o.")
-    check_writable(output, [source])
+    check_writable(output, input_files(source, options))
     with on_cluster(source, options) as partitions:
         wanted = (
             read_partitioned(source, partitions, options)

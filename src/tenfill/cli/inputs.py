@@ -1,7 +1,6 @@
 """From a command's options to an encoded table, and to an estimator."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any
 
@@ -14,8 +13,8 @@ from tenfill.formats.frostt import FROSTT, index_ranges
 from tenfill.formats.netcdf import Groups
 from tenfill.table.encoded import EncodedTable
 from tenfill.table.problem import Problem
-from tenfill.table.request import Request
-from tenfill.table.source import Dialect, Table, find_name
+from tenfill.table.request import Request, mode_position
+from tenfill.table.source import Dialect, Table, has_name
 from tenfill.table.wide import WideTable, encode
 
 _SETTINGS = {"seed": "random_state", "jobs": "n_jobs"} | {
@@ -23,9 +22,21 @@ _SETTINGS = {"seed": "random_state", "jobs": "n_jobs"} | {
 }
 
 
-def estimator_settings(options: Mapping[str, Any]) -> dict[str, Any]:
+def estimator_settings(options: Mapping[str, Any], modes: Sequence[Any] = ()) -> dict[str, Any]:
     """The settings that were given, under the estimators' names for them."""
-    return {name: options[option] for option, name in _SETTINGS.items() if options.get(option) is not None}
+    settings = {name: options[key] for key, name in _SETTINGS.items() if options.get(key) is not None}
+    if options.get("features"):
+        dialect = Dialect(decimal=options["decimal"], dates=options["dates"], no_escape=options["no_escape"])
+        settings["features"] = {
+            str(modes[mode_position(modes, mode)]): read_table(path, dialect, has_values=False)
+            for mode, path in options["features"].items()
+        }
+    return settings
+
+
+def input_files(source: str, options: Mapping[str, Any]) -> list[str | None]:
+    """The files that a command reads, and so must not write."""
+    return [source, options.get("cells"), *(options.get("features") or {}).values()]
 
 
 def dialect_of(options: Mapping[str, Any]) -> Dialect:
@@ -41,7 +52,7 @@ def request_of(source: str, options: Mapping[str, Any]) -> Request:
 
 def estimator_for(table: EncodedTable, method: str, options: Mapping[str, Any]) -> Any:
     """The estimator that the options ask for."""
-    return make_estimator(method, table.structure | estimator_settings(options))
+    return make_estimator(method, table.structure | estimator_settings(options, table.modes))
 
 
 def fitted(table: EncodedTable, problem: Problem, method: str, options: Mapping[str, Any]) -> Any:
@@ -74,10 +85,8 @@ def load_table(source: str, options: Mapping[str, Any]) -> tuple[EncodedTable, W
 
 def _values(given: Any, columns: Sequence[str]) -> Any:
     """A name with commas is a list, unless it is the heading of one of the `columns`."""
-    if not isinstance(given, str) or "," not in given:
+    if not isinstance(given, str) or "," not in given or has_name(given, columns):
         return given
-    with suppress(InputError):
-        return find_name(given, columns, "column")
     names = split(given)
     return names if names[1:] else names[0]
 

@@ -69,6 +69,19 @@ def _bounds(text: str) -> tuple[float | None, float | None]:
     return low, high
 
 
+def _files(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    pairs = {mode: path for mode, _, path in (text.partition("=") for text in given)}
+    if len(pairs) < len(given) or not all(mode and path not in ("", "-") for mode, path in pairs.items()):
+        raise click.BadParameter("give MODE=FILE, once for each mode.")
+    return pairs
+
+
+def _model_file(_: click.Context, __: click.Parameter, path: str) -> str:
+    if path == "-":
+        raise click.UsageError("A model is saved to a file. Name one with -o.")
+    return path
+
+
 def _separator(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
     text = {"tab": "\t", "\\t": "\t", "space": " "}.get(text or "", text)
     if text is not None and (len(text.encode()) != 1 or text in '"\r\n'):
@@ -103,6 +116,22 @@ output_option = click.option(
     default="-",
     metavar="OUT",
     help="The file to write, in the format of its name.  [default: standard output]",
+)
+
+model_output_options = _together(
+    click.option(
+        "-o",
+        "--output",
+        required=True,
+        metavar="MODEL",
+        callback=_model_file,
+        help="The model file to write.",
+    ),
+    click.option(
+        "--keep-observations",
+        is_flag=True,
+        help="Also save the residuals of single rows, which give those rows away.",
+    ),
 )
 
 level_option = click.option(
@@ -155,7 +184,7 @@ value_option = click.option(
     help="The column of values; complete takes several, as A,B.  [default: `value`, or the last]",
 )
 
-data_options = _together(
+row_options = _together(
     names_option("--modes", "The columns of labels.  [default: all but the value]", "A,B,C"),
     value_option,
     click.option(
@@ -172,6 +201,10 @@ data_options = _together(
         show_default=True,
         help="Keep a repeated cell as repeated measurements, or make one row of it.",
     ),
+)
+
+data_options = _together(
+    row_options,
     lists_option("--ordered", "Modes whose labels have an order, or one with its order: day=Mon,Tue,Wed."),
     click.option(
         "--symmetric",
@@ -196,6 +229,13 @@ checkpoint_option = click.option(
 )
 
 model_options = _together(
+    click.option(
+        "--features",
+        metavar="MODE=FILE",
+        multiple=True,
+        callback=_files,
+        help="A table that describes the labels of a mode, which its first column lists.",
+    ),
     click.option(
         "--family",
         metavar="[NAME=]FAMILY",

@@ -17,6 +17,7 @@ from tenfill.estimators.quantities import BY_QUANTITY, fit_quantities
 from tenfill.table.filling import Estimate, Estimates, Filling
 from tenfill.table.plan import Plan
 from tenfill.table.quantities import Quantities
+from tenfill.table.schema import Schema
 from tenfill.validation.report import Report
 
 
@@ -44,9 +45,10 @@ def _has_own_fit(estimator: Any) -> bool:
 
 @dataclass(frozen=True)
 class Fitted:
-    """A fit for each of the plan's `quantities`, or else one for its only column."""
+    """A fit for each of the plan's `quantities`, or else one for its only column, all coded from `schema`."""
 
     plan: Plan
+    schema: Schema
     quantities: Quantities | None
     fits: Sequence[Fit]
 
@@ -70,7 +72,10 @@ class Fitted:
             estimator.fit_problem(replace(problem, schema=problem.schema.typed()) if typed else problem)
         if quantities is None:
             estimator.__dict__.pop("quantities_", None)
-        return Fitted(plan, quantities, fits or [Fit(estimator, recoding)])
+        schema = plan.table.schema if quantities is None else quantities.schema
+        return Fitted(
+            plan, schema.typed() if typed else schema, quantities, fits or [Fit(estimator, recoding)]
+        )
 
     @property
     def doubts(self) -> list[str]:

@@ -12,14 +12,14 @@ from tenfill.arrays import Array
 from tenfill.errors import InputError, LimitError
 from tenfill.limits import MAX_CELLS_IN_MEMORY, check_limit
 from tenfill.table.columns import label_series
-from tenfill.table.schema import MAX_MODES, MIN_MODES
+from tenfill.table.schema import MAX_MODES
 from tenfill.table.source import Table
 
 
 def check_array(shape: Sequence[int], dtype: np.dtype[Any], name: str) -> None:
     """Refuse an array that cannot be completed, before any of it is loaded."""
-    if not MIN_MODES <= len(shape) <= MAX_MODES:
-        raise LimitError(f"tenfill takes {MIN_MODES} to {MAX_MODES} modes, and {name} has {len(shape)}.")
+    if not 1 <= len(shape) <= MAX_MODES:
+        raise LimitError(f"tenfill takes 1 to {MAX_MODES} modes, and {name} has {len(shape)}.")
     if dtype.kind not in "biufO":
         raise InputError(f"{name} must hold real numbers, not {dtype}.")
 

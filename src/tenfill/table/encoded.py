@@ -80,15 +80,22 @@ class EncodedTable:
     def outline(
         table: Table, request: Request, modes: list[Any], value: Any, columns: Sequence[Column]
     ) -> "EncodedTable":
-        """All but the rows, from the labels of `columns`. Swapped modes pool their labels and settings."""
+        """All but the rows, from the labels of `columns`. Swapped modes pool their labels and settings.
+
+        A mode that stands alone is ordered, since nothing else could fill it.
+        """
         dialect, position = table.dialect, partial(mode_position, modes)
-        if request.ordered is not False and (evident := [name for name in table.ordered if name in modes]):
+        if request.ordered is not False and (
+            evident := [name for name in modes if name in table.ordered or not modes[1:]]
+        ):
             asked_for = by_mode(request.ordered, lambda mode: modes[position(mode)])
             request = replace(request, ordered=dict.fromkeys(evident) | asked_for)
         structure = structure_of(request, modes)
         declared, orders = by_mode(request.labels, position), by_mode(request.ordered, position)
         series = [mode for mode, spec in declared.items() if spec is None or isinstance(spec, str)]
         own = Schema.of(columns, structure.get("ordered"), structure.get("symmetric"), dialect, series)
+        zoned = (replace(m, zone=m.zone or column.zone) for m, column in zip(own.modes, columns, strict=True))
+        own = replace(own, modes=tuple(zoned))
         for own_mode in own.modes:
             _warn_of_case(own_mode)
         lists = [(mode, declared_labels(own.modes[mode], spec, dialect)) for mode, spec in declared.items()]

@@ -10,9 +10,10 @@ import polars as pl
 
 from tenfill.arrays import Array, Floats, Ints
 from tenfill.errors import TenfillWarning
-from tenfill.table.columns import label_series, plain
+from tenfill.table.columns import as_objects, is_text, label_series, plain
 from tenfill.table.filling import Filling
 from tenfill.table.refill import as_kind, pandas_values, polars_values
+from tenfill.table.schema import Schema
 
 
 def added_names(names: Sequence[str], taken: Sequence[Any]) -> dict[str, str]:
@@ -27,6 +28,14 @@ def added_names(names: Sequence[str], taken: Sequence[Any]) -> dict[str, str]:
             message = f"There already is a column {name!r}, so the new one is {headings[name]!r}."
             warnings.warn(message, TenfillWarning, stacklevel=2)
     return headings
+
+
+def label_frame(schema: Schema, coords: Ints) -> Any:
+    """The labels of cells, as an estimator's `X`."""
+    pairs = list(zip(schema.modes, coords.T, strict=True))
+    if any(mode.labels.dtype == object and not is_text(mode.labels) for mode in schema.modes):
+        return np.column_stack([np.fromiter(as_objects(mode.labels), object)[codes] for mode, codes in pairs])
+    return pl.DataFrame([label_series(str(mode.name), mode.labels).gather(codes) for mode, codes in pairs])
 
 
 def polars_columns(columns: Mapping[str, Array | pl.Series], headings: Mapping[str, str]) -> list[pl.Series]:
@@ -61,7 +70,7 @@ def polars_chunks(*fillings: Filling, as_typed: bool = False) -> Iterator[pl.Dat
         yield head
         return
     head = head.with_columns(plain(head[name]) for name in table.modes)
-    labels = [_polars_labels(head[mode.name], mode.labels) for mode in table.schema.modes]
+    labels = [polars_labels(head[mode.name], mode.labels) for mode in table.schema.modes]
     head = head.cast({shown.name: shown.dtype for shown in labels})
     yield head
     for coords, means, details in added_rows(fillings):
@@ -83,7 +92,7 @@ def value_series(filling: Filling, *, as_typed: bool) -> pl.Series:
     )
 
 
-def _polars_labels(column: pl.Series, shown: Array) -> pl.Series:
+def polars_labels(column: pl.Series, shown: Array) -> pl.Series:
     """Labels in the type of `column`, or in the nearest type that holds them all."""
     labels = label_series(column.name, shown)
     if isinstance(column.dtype, pl.Enum):
@@ -111,7 +120,7 @@ def pandas_frame(*fillings: Filling) -> Any:
     if not fillings[0].wanted.n_added:
         return head
     labels = [
-        _pandas_labels(head[name], mode.labels)
+        pandas_labels(head[name], mode.labels)
         for name, mode in zip(table.modes, table.schema.modes, strict=True)
     ]
     for name, shown in zip(table.modes, labels, strict=True):
@@ -139,12 +148,12 @@ def pandas_frame(*fillings: Filling) -> Any:
     return result
 
 
-def _pandas_labels(column: Any, shown: Array) -> Any:
+def pandas_labels(column: Any, shown: Array) -> Any:
     """Labels in the type of `column`, or in the nearest type that holds them all."""
     import pandas as pd
 
     if isinstance(column.dtype, pd.CategoricalDtype):
-        labels = _pandas_labels(column.cat.categories.to_series(), shown)
+        labels = pandas_labels(column.cat.categories.to_series(), shown)
         new = labels[~labels.isin(column.cat.categories)].unique()
         return labels.astype(column.iloc[:0].cat.add_categories(new).dtype)
     if column.dtype == object:

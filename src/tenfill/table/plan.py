@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,11 +39,13 @@ class Plan:
     across: int | None
 
     @staticmethod
-    def of(table: Table, request: Request, *, allow_none: bool = False, allow_whole: bool = False) -> "Plan":
+    def of(table: Table, request: Request, *, allow_whole: bool = False, for_totals: bool = False) -> "Plan":
         """Check a table, encode it, and find what there is to fill.
 
-        To find nothing is an error, unless that is allowed, for any table or for a whole array or wide one.
+        To find nothing is an error, unless it is `for_totals`, or a whole array or wide table is allowed.
         """
+        if for_totals and request.keep_wide is None:
+            request = replace(request, keep_wide=False)
         if not is_several(request.value):
             encoded, wide = encode(table, request)
             tables = [encoded]
@@ -51,7 +53,7 @@ class Plan:
             raise InputError("Several columns of values make a table long, so it cannot also be wide.")
         else:
             tables, wide = EncodedTable.several(table, request), None
-        allow_none = allow_none or (allow_whole and (table.shape is not None or wide is not None))
+        allow_none = for_totals or (allow_whole and (table.shape is not None or wide is not None))
         places = [EmptyPlaces.of(own, leave=request.leave_empty) for own in tables]
         skipped = [None if own is None else own.skipped for own in places]
         columns = WantedCells.of_each(tables, skipped, request.grid, request.within, allow_none=allow_none)

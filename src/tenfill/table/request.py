@@ -9,7 +9,7 @@ from tenfill.errors import InputError, LimitError
 from tenfill.table.columns import plain
 from tenfill.table.numbers import looks_numeric
 from tenfill.table.profile import REMARKS, Profile
-from tenfill.table.schema import MAX_MODES, MIN_MODES
+from tenfill.table.schema import MAX_MODES
 from tenfill.table.source import UNNAMED, Table, as_list, by_mode, find_name, listed
 
 EITHER = (
@@ -53,7 +53,7 @@ def choose_columns(table: Table, request: Request, others: Sequence[Any] = ()) -
     weight = None if request.weight is None else table.column(request.weight)
     modes = None if request.modes is None else [table.column(name) for name in as_list(request.modes)]
     free = [name for name in free_columns(table) if name not in (weight, *(modes or []), *others)]
-    if len(columns) > MIN_MODES + 1:
+    if len(columns) > 3 + len(others) or (len(columns) > 2 + len(others) and _is_series(table, free)):
         free = [name for name in free if not is_row_number(table, name)]
     if is_several(request.value):
         raise InputError(
@@ -70,18 +70,27 @@ def choose_columns(table: Table, request: Request, others: Sequence[Any] = ()) -
     if len({*modes, value, *others, weight}) < len(modes) + len(others) + 2:
         roles = f"the modes {listed(modes)} and the value {listed([value, *others])}"
         raise InputError(f"A column can have only one role; got {roles}.")
-    if not MIN_MODES <= len(modes) <= MAX_MODES:
+    if not 1 <= len(modes) <= MAX_MODES:
         raise LimitError(
-            f"tenfill takes {MIN_MODES} to {MAX_MODES} modes, and got {len(modes)} from the columns "
+            f"tenfill takes 1 to {MAX_MODES} modes, and got {len(modes)} from the columns "
             f"{listed(columns)}. Name them with --modes (modes= in Python), or see --wide and --separator."
         )
     return modes, value, weight
 
 
+def _is_series(table: Table, free: list[Any]) -> bool:
+    """Whether row numbers stand beside a column that has a label for each row."""
+    return len(free) > 1 and is_row_number(table, free[0]) and _is_unique(table, free[1])
+
+
+def _is_unique(table: Table, name: Any) -> bool:
+    return len(plain(table.frame[name]).unique()) == len(table.frame)
+
+
 def free_columns(table: Table) -> list[Any]:
     """The columns that may have a role: all but remarks after the others, with no heading or named so."""
     columns = list(table.frame.columns)
-    while len(columns) > MIN_MODES + 1 and not Profile.of(table, last := columns[-1]).is_numeric:
+    while len(columns) > 2 and not Profile.of(table, last := columns[-1]).is_numeric:
         if not (UNNAMED.fullmatch(str(last)) or REMARKS.search(str(last).replace("_", " "))):
             break
         columns.pop()
@@ -118,7 +127,7 @@ def _last_column(table: Table, free: list[Any]) -> Any:
         numeric = [name for name in free[:100] if Profile.of(table, name).is_numeric]
         if len(numeric) == 1 and (only := Profile.of(table, numeric[0])).is_measured and only.is_varied:
             return numeric[0]
-        if numeric or len(table.frame.columns) <= MIN_MODES:
+        if numeric or len(table.frame.columns) <= 2:
             raise InputError(
                 f"The last column of {table.name}, {last!r}, is not numeric. Name the value with --value "
                 f"(value= in Python). Numeric columns: {listed(numeric) or 'none'}."
@@ -128,9 +137,8 @@ def _last_column(table: Table, free: list[Any]) -> Any:
 
 def is_row_number(table: Table, name: Any) -> bool:
     """Whether a column is the index that pandas and R write beside a table, with a label for each row."""
-    if not _INDEX.fullmatch(str(name)) and table.index != (name,):
-        return False
-    return len(plain(table.frame[name]).unique()) == len(table.frame)
+    is_index = _INDEX.fullmatch(str(name)) is not None or table.index == (name,)
+    return is_index and _is_unique(table, name)
 
 
 def mode_position(modes: Sequence[Any], wanted: Any) -> int:

@@ -84,6 +84,11 @@ def find_name(wanted: Any, names: Sequence[Any], what: str) -> Any:
     raise InputError(f"{wanted!r} names no {what}; there are {listed(names)}.")
 
 
+def has_name(wanted: str, names: Sequence[Any]) -> bool:
+    """Whether one of the names is `wanted`, in any case or spacing."""
+    return wanted in names or _letters(wanted) in map(_letters, names)
+
+
 def as_list(items: Any) -> list[Any]:
     """Several names or positions, where one may stand alone."""
     return [items] if isinstance(items, str) or not hasattr(items, "__iter__") else list(items)
