@@ -20,7 +20,7 @@ from tenfill.formats.arrays import array_table, check_array
 from tenfill.formats.netcdf import choose_variables, filled_array, labelled_table
 from tenfill.formats.parquet import indexed_table
 from tenfill.limits import MAX_CELLS_IN_MEMORY, check_limit
-from tenfill.table.columns import label_series, read_columns
+from tenfill.table.columns import as_labels, label_series, read_columns
 from tenfill.table.frames import pandas_frame, polars_chunks
 from tenfill.table.layout import wide_layout
 from tenfill.table.plan import Plan
@@ -257,7 +257,8 @@ def _cell_table(cells: Any) -> Table | None:
     elif hasattr(cells, "to_frame") and _library(cells) == "pandas":
         cells = cells.to_frame()
     elif not hasattr(cells, "columns"):
-        columns = read_columns(cells)
+        is_flat = hasattr(cells, "__len__") and len(cells) and np.ndim(next(iter(cells))) == 0
+        columns = read_columns(as_labels(cells)[:, None] if is_flat and not isinstance(cells, str) else cells)
         cells = pl.DataFrame([label_series(f"mode_{c.name}", c.labels).gather(c.codes) for c in columns])
     return Table(cells, "the cells")
 
@@ -336,6 +337,8 @@ def _with_index(frame: Any) -> Table:
         f"__index_level_{place}__" if name is None or name in flat.columns else name
         for place, name in enumerate(frame.index.names)
     ]
+    if frame.index.dtype.kind == "M" and frame.index.name is None and "time" not in flat.columns:
+        names = ["time"]
     levels = None
     if frame.columns.nlevels > 1 or frame.columns.name is not None:
         across = [

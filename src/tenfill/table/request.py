@@ -115,7 +115,8 @@ def _last_column(table: Table, free: list[Any]) -> Any:
     if not free:
         raise InputError(f"No column of {table.name} is left for the value.")
     last = free[-1]
-    from_page = table.rows is not None and table.dialect.header_row is None
+    is_series = list(table.frame.columns) == ["unnamed_1", "0"]  # As pandas writes one that has no name.
+    from_page = table.rows is not None and table.dialect.header_row is None and not is_series
     if from_page and (looks_numeric(last) or UNNAMED.fullmatch(last)):
         heading = f"the heading {last}" if looks_numeric(last) else "no heading"
         raise InputError(
