@@ -235,3 +235,15 @@ labels = st.text("ab07.,;'\"=+-@ \t\né掣<", min_size=1, max_size=6).filter(lam
 def test_any_labels_survive_a_round_trip(rows):
     frame = pl.DataFrame(rows, ["a", "=b", "v"], orient="row")
     assert read(written(frame)).frame.equals(frame)
+
+
+@pytest.mark.parametrize("moment", ["2024-03-08 05:00", "8 Mar 2024 5:00 PM", "08.03.2024 05:00:00.5 +01:00"])
+def test_one_column_of_times_is_not_parted_at_its_spaces(moment, tmp_path):
+    (path := tmp_path / "cells.csv").write_text(f"time\n{moment}\n2024-03-09\n")
+    assert read_table(str(path), Dialect()).frame.to_dict(as_series=False) == {"time": [moment, "2024-03-09"]}
+
+
+def test_a_total_under_one_series_is_left_out(tmp_path):
+    (path := tmp_path / "series.csv").write_text("year,flow\n2020,1\n2021,2\nTotal,3\n")
+    with pytest.warns(TenfillWarning, match="Total 3"):
+        assert read_table(str(path), Dialect()).frame["year"].to_list() == ["2020", "2021"]

@@ -16,6 +16,11 @@ SEPARATORS = ["\t", ";", "|", ","]
 OPEN_QUOTE = "\ufdd0"  # Not a character, so no file has it. It starts a field whose quotation never ends.
 
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
+# One column of times under a heading of one word. Its spaces part no fields.
+_MOMENTS = re.compile(
+    rb"(?i)\s*\S+ *(?:\n+ *(?:[\d./-]{6,}|\d\d? [a-z]{3,} \d{4})"
+    rb"(?: \d\d?:[\d:.]+(?: ?[a-z]+)?(?: ?[-+][\d:]+)?)? *)++\s*"
+)
 
 
 def find_separator(sample: bytes) -> str:
@@ -34,6 +39,8 @@ def find_separator(sample: bytes) -> str:
         ) / 2
 
     present = [separator for separator in [*SEPARATORS, " "] if separator.encode() in sample]
+    if present == [" "] and _MOMENTS.fullmatch(sample):
+        return ","
     return present[0] if len(present) == 1 else max(present, key=score, default=",")
 
 

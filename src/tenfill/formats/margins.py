@@ -70,6 +70,8 @@ def _is_units(row: Sequence[str | None], below: list[list[str]]) -> bool:
 def _is_footer(frame: pl.DataFrame, row: int, is_spaced: bool) -> bool:
     """Whether a row is a total, or a note on its own, under a first cell that is no label."""
     first, *others = frame.row(row)
+    if first and len(others) == 1 and TOTAL.fullmatch(first):  # Under one series, no label is left empty.
+        return bool(frame.to_series()[:row].str.contains(r"\d").all())
     if first is None or (all(others) and not is_spaced):
         return False
     is_new = not (frame.to_series()[:row] == first).any()

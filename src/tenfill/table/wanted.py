@@ -130,8 +130,9 @@ class WantedCells:
             raise InputError(
                 f"There is nothing to fill: every row has a value. The grid of {_product(shape)} has "
                 f"{prod(shape):,} cells, of which {absent:,} are absent. Add them with --grid, perhaps "
-                "with --within, or list some with --cells; give codes for missing values with --missing "
-                "(in Python, grid=True, within=, cells=, missing=)."
+                "with --within; list some with --cells; add later times with --labels MODE=FIRST..LAST; or "
+                "give codes for missing values with --missing (in Python, grid=True, within=, cells=, "
+                "labels=, missing=)."
             )
         return wanted
 
