@@ -1,6 +1,7 @@
 """What every estimator over labelled cells shares."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from functools import partial
@@ -17,15 +18,16 @@ from tenfill.arrays import Array, Floats, Ints
 from tenfill.data.dataset import Dataset, LocalDataset
 from tenfill.data.observations import count_ranges
 from tenfill.errors import InputError
+from tenfill.estimators.deviation import deviations
 from tenfill.estimators.inputs import (
     describe_unseen,
     is_lazy,
-    read_contexts,
     read_modes,
     read_problem,
+    read_thresholds,
     warn_of_unseen,
 )
-from tenfill.estimators.ranking import best_labels, recode
+from tenfill.estimators.ranking import Ranking
 from tenfill.estimators.settings import seed_of, whole_number
 from tenfill.runtime.stages import Stages
 from tenfill.runtime.threads import using_threads
@@ -38,8 +40,8 @@ from tenfill.validation.holdout import Holdout, choose_holdout
 from tenfill.validation.level import check_level
 from tenfill.validation.report import Report
 
-# Parameters that leave the result as it is, or that count through the schema and the seed.
-_NOT_SETTINGS = {"checkpoint", "n_jobs", "ordered", "symmetric", "random_state"}
+# Parameters that leave the result as it is, or that count through what is read from them.
+_NOT_SETTINGS = {"checkpoint", "features", "n_jobs", "ordered", "symmetric", "random_state"}
 
 
 class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -96,7 +98,9 @@ class BaseCompleter(Estimator, ABC):
         """The possible values that points on the scale of a forecast's location stand for."""
         return latent
 
-    def _stages(self, data: Dataset, holdout: Holdout, seed: int) -> AbstractContextManager[Stages]:
+    def _stages(
+        self, data: Dataset, holdout: Holdout, seed: int, *inputs: Any
+    ) -> AbstractContextManager[Stages]:
         """Stages that are kept in the `checkpoint` folder, if there is one, for this very fit alone."""
         parameters = self.get_params()
         if parameters["checkpoint"] is None:
@@ -113,6 +117,7 @@ class BaseCompleter(Estimator, ABC):
             seed,
             structure,
             data.checksum(),
+            inputs,
         )
         return checkpointing(parameters["checkpoint"], joblib.hash(fit))
 
@@ -143,9 +148,17 @@ class BaseCompleter(Estimator, ABC):
             raise
         return self
 
-    def predict(self, X: Any) -> Floats:
-        """The estimated mean at each of the cells `X`: (n,), or a lazy column for a Dask data frame."""
-        return (self._lazily(X, None) if is_lazy(X) else self.predict_cells(self._cells(X), None))[0]
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The estimated mean at each of the cells `X`: (n,), or a lazy column for a Dask data frame.
+
+        With `return_std`, a pair: that, and the standard deviation of a new observation about it.
+        """
+        if not return_std:
+            return (self._lazily(X, None) if is_lazy(X) else self.predict_cells(self._cells(X), None))[0]
+        cells = self._cells(X)
+        with using_threads(self.n_jobs):
+            forecast = self._calibrated(cells, self._forecast(cells))
+            return forecast.mean, deviations(self.calibration_, forecast, self._observe)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Floats, Floats]:
         """Lower and upper limits, each (n,), that hold a new observation with probability `level`."""
@@ -167,25 +180,41 @@ class BaseCompleter(Estimator, ABC):
         return tuple(np.clip(column, *ranges.T) for column in self.predict_cells(cells, level))
 
     def top_k(
-        self, X: Any, mode: Any, k: int = 10, *, exclude_observed: bool = False, exclude: Any = None
+        self,
+        X: Any,
+        mode: Any,
+        k: int = 10,
+        *,
+        candidates: Any = None,
+        threshold: float | None = None,
+        exclude_observed: bool = False,
+        exclude: Any = None,
     ) -> tuple[Array, Floats]:
         """For each row of `X`, the `k` labels of `mode` with the highest estimates, and those: each (n, k).
 
-        `X` has a column for each of the other modes. `exclude_observed` skips the cells of the
-        training data, and `exclude` those of a table. Where fewer than `k` labels are left, the
-        rest are None and NaN.
+        `X` has a column for each of the other modes. `candidates` lists the labels to choose from, which may
+        be new. Given a `threshold`, the scores are the probabilities of exceeding it. `exclude_observed`
+        skips the cells of the training data, and `exclude` those of a table. In symmetric modes a label is
+        never its own partner. Where fewer than `k` labels are left, the rest are None and NaN.
         """
         check_is_fitted(self)
-        schema, index = self.schema_, self.schema_.index(mode)
+        ranking = Ranking.of(self.schema_, self.schema_.index(mode), X, candidates)
         if exclude_observed and self._observed is None:
             raise InputError("This model does not hold its training cells; pass them as `exclude` instead.")
         skipped = [self._observed] if exclude_observed and self._observed is not None else []
-        contexts = schema.encode(read_contexts(X, schema, index))
-        warn_of_unseen(schema, contexts)
-        if exclude is not None:
-            skipped.append(recode(schema.encode(read_modes(exclude, schema.names)), contexts))
+        skipped += [] if exclude is None else [ranking.coords_of(exclude)]
+        warn_of_unseen(self.schema_, ranking.contexts)
+        score: Callable[[Cells], Floats] = self._estimate
+        if threshold is not None:
+            score = partial(self._chance_above, limits=read_thresholds(threshold, 1))
+        elif candidates is None and len(self.schema_.symmetry.orbit(ranking.mode)) == 1:
+            score = partial(self._estimate_fibres, mode=ranking.mode)
         with using_threads(self.n_jobs):
-            return best_labels(self._estimate_fibres, schema, contexts, index, whole_number("k", k), skipped)
+            return ranking.best(score, whole_number("k", k), skipped)
+
+    def _chance_above(self, cells: Cells, limits: Floats) -> Floats:
+        _, location, spread = self._calibrated(cells, self._forecast(cells))
+        return self.calibration_.chance_above(location, spread, limits)
 
     def _calibrated(self, cells: Cells, forecast: Forecast) -> Forecast:
         return forecast._replace(spread=self.calibration_.spread(self.schema_, cells, forecast.spread))

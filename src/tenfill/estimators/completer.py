@@ -13,10 +13,9 @@ from tenfill.arrays import Floats
 from tenfill.backends.truncation import truncated_quantile
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
-from tenfill.errors import InputError
 from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.bounds import loosened, read_bounds
-from tenfill.estimators.inputs import read_modes, read_targets
+from tenfill.estimators.inputs import read_modes, read_targets, read_thresholds
 from tenfill.estimators.settings import one_of, real_number, seed_of, whole_number
 from tenfill.inference.bayes import fit_bayes
 from tenfill.inference.diagnostics import effective_rank
@@ -28,6 +27,7 @@ from tenfill.model.model import Model
 from tenfill.model.posterior import insertion_points
 from tenfill.runtime.threads import using_threads
 from tenfill.storage import models
+from tenfill.table.features import read_features
 from tenfill.table.schema import Cells
 from tenfill.validation.calibration import Calibration, Forecast
 from tenfill.validation.holdout import Holdout
@@ -48,6 +48,9 @@ class Completer(BaseCompleter):
     family : "auto", "real", "positive", "count" or "binary"
         The kind of value. "auto" takes the narrowest that the values and `bounds` allow. Within
         "positive" and "count", held-out rows choose among the values, their roots and their logarithms.
+    features : dict of mode to table, optional
+        Numbers and categories that describe a mode's labels, which stand in the table's first column or
+        its index. Labels that only the table has are predicted from them.
     ordered : list of modes, or dict of mode to its labels in order, optional
         Modes whose labels lie on a line: times, doses, wavelengths. Date columns count as ordered
         unless this is False.
@@ -84,6 +87,7 @@ class Completer(BaseCompleter):
         self,
         *,
         family: Any = "auto",
+        features: Any = None,
         ordered: Any = None,
         symmetric: Any = None,
         bounds: Any = "auto",
@@ -94,6 +98,7 @@ class Completer(BaseCompleter):
         n_jobs: int | None = None,
     ) -> None:
         self.family = family
+        self.features = features
         self.ordered = ordered
         self.symmetric = symmetric
         self.bounds = bounds
@@ -109,8 +114,10 @@ class Completer(BaseCompleter):
         budget = np.inf if self.time_budget is None else real_number("time_budget", self.time_budget)
         family = one_of("family", self.family, ("auto", *LIKELIHOODS))
         forms = candidates("real" if family == "auto" and self.bounds_[0] < 0 else family, support)
-        with self._stages(data, holdout, seed) as stages:
-            fit = fit_bayes(data, holdout, forms, seed, budget, stages)
+        self.schema_, features = read_features(self.features, self.schema_)
+        holdout = replace(holdout, schema=self.schema_)
+        with self._stages(data, holdout, seed, features) as stages:
+            fit = fit_bayes(data, holdout, forms, seed, budget, stages, features)
         (self.model_, trials), *others = fit.models
         rank = effective_rank(self.model_.posterior, self.model_.mass)
 
@@ -250,22 +257,17 @@ class Completer(BaseCompleter):
         The threshold is one number, or one for each cell.
         """
         cells = self._cells(X)
-        limits, likelihood = _read_thresholds(threshold, len(cells.coords)), self.model_.likelihood
         with using_threads(self.n_jobs):
-            mean, location, spread = self._calibrated(cells, self._forecast(cells))
+            return self._chance_above(cells, read_thresholds(threshold, len(cells.coords)))
+
+    def _chance_above(self, cells: Cells, limits: Floats) -> Floats:
+        (mean, location, spread), likelihood = (
+            self._calibrated(cells, self._forecast(cells)),
+            self.model_.likelihood,
+        )
         least, greatest = self._observe(np.array([-np.inf, np.inf]))
         if greatest - least == likelihood.step:  # Between two values, the mean is the probability.
             chances = (mean - least) / (likelihood.step or 1.0)
         else:
             chances = self.calibration_.chance_above(location, spread, likelihood.boundary(limits))
         return np.select([limits < least, limits < greatest], [1.0, chances], 0.0)
-
-
-def _read_thresholds(threshold: Any, count: int) -> Floats:
-    try:
-        limits = np.broadcast_to(np.asarray(threshold, float), count)
-    except (TypeError, ValueError):
-        limits = np.array(np.nan)
-    if np.isnan(limits).any():
-        raise InputError(f"threshold must be a number, or one for each of the {count:,} cells.")
-    return limits

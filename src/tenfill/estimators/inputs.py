@@ -1,12 +1,14 @@
 """From what users pass as X and y to problems and cells."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import narwhals as nw
 import numpy as np
+import polars as pl
 
+from tenfill.arrays import Floats
 from tenfill.errors import InputError, TenfillWarning
 from tenfill.table.columns import Column, Rows, read_columns, read_numbers
 from tenfill.table.problem import Problem
@@ -28,7 +30,23 @@ def read_problem(
         from tenfill.cluster.reading import read_frames
 
         return Problem(*read_frames(_read_partition, X, y, sample_weight, ordered, symmetric), name)
-    return Problem.of(read_targets(read_columns(X), y, sample_weight), ordered, symmetric, name)
+    return Problem.of(read_targets(read_columns(_as_table(X)), y, sample_weight), ordered, symmetric, name)
+
+
+def _as_table(X: Any) -> Any:
+    """A list of dicts, one for each row, as a data frame with their keys as its columns."""
+    if not (isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X)):
+        return X
+    columns = []
+    for name in dict.fromkeys(key for row in X for key in row):
+        if not isinstance(name, str):
+            raise InputError(f"The keys of the dicts in X name columns, so they must be text; got {name!r}.")
+        labels = [row.get(name) for row in X]
+        try:
+            columns.append(pl.Series(name, labels))
+        except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
+            columns.append(pl.Series(name, labels, pl.Object))
+    return pl.DataFrame(columns)
 
 
 def read_targets(columns: list[Column], y: Any, sample_weight: Any) -> Rows:
@@ -75,8 +93,8 @@ def _weighed_rows(columns: list[Column], y: Any, sample_weight: Any) -> Rows:
 def read_modes(X: Any, names: Sequence[str | int]) -> list[Column]:
     """One column of `X` for each of these modes: by name if both have names, else by position."""
     if is_lazy(X):
-        raise InputError("Only fit and the predict methods take a Dask data frame; pass X.compute() here.")
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
+        raise InputError("Only fit, predict and its intervals take a Dask data frame; pass X.compute() here.")
+    frame = nw.from_native(X := _as_table(X), eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame) and all(isinstance(name, str) for name in [*names, *frame.columns]):
         if absent := [name for name in names if name not in frame.columns]:
             raise InputError(f"X lacks the column(s) {absent}; it has {frame.columns}.")
@@ -90,13 +108,15 @@ def read_modes(X: Any, names: Sequence[str | int]) -> list[Column]:
     return columns
 
 
-def read_contexts(X: Any, schema: Schema, mode: int) -> list[Column]:
-    """The columns of `X` for every mode but one, whose first label stands in for it."""
-    columns = read_modes(X, schema.names[:mode] + schema.names[mode + 1 :])
-    columns.insert(
-        mode, Column(mode, schema.modes[mode].labels[:1], np.zeros(len(columns[0].codes), np.int32))
-    )
-    return columns
+def read_thresholds(threshold: Any, count: int) -> Floats:
+    """One number, or one for each of `count` cells, as `count` numbers."""
+    try:
+        limits = np.broadcast_to(np.asarray(threshold, float), count)
+    except (TypeError, ValueError):
+        limits = np.array(np.nan)
+    if np.isnan(limits).any():
+        raise InputError(f"threshold must be a number, or one for each of the {count:,} cells.")
+    return limits
 
 
 def warn_of_unseen(schema: Schema, cells: Cells) -> None:
@@ -106,11 +126,12 @@ def warn_of_unseen(schema: Schema, cells: Cells) -> None:
 
 
 def describe_unseen(schema: Schema, cells: Cells) -> str:
-    """The text of that warning, which is empty if every label has been seen."""
+    """The text of that warning, which is empty if every label has been seen or has features."""
+    unknown = [labels[schema.described_codes(mode, labels) < 0] for mode, labels in enumerate(cells.unseen)]
     sentences = [
         f"{len(labels):,} label(s) of {mode.name!r} were not seen in training, such as "
         f"{labels[0] if labels.dtype != object else repr(labels[0])}."
-        for index, (mode, labels) in enumerate(zip(schema.modes, cells.unseen, strict=True))
+        for index, (mode, labels) in enumerate(zip(schema.modes, unknown, strict=True))
         if len(labels) and index == schema.symmetry.orbit(index)[0]
     ]
     if sentences:

@@ -13,6 +13,7 @@ from tenfill.inference.beginning import Encoded, begin
 from tenfill.inference.contest import contest
 from tenfill.inference.correction import Correction, corrections, fit_terms
 from tenfill.inference.diagnostics import split_r_hat
+from tenfill.inference.features import SideInformation
 from tenfill.inference.gibbs import Chain
 from tenfill.inference.outliers import find_outliers
 from tenfill.inference.schedule import Runner, sample_posterior
@@ -24,6 +25,7 @@ from tenfill.model.terms import TERMS
 from tenfill.model.terms.base import Term
 from tenfill.runtime.progress import advance
 from tenfill.runtime.stages import Stages
+from tenfill.table.features import Features
 from tenfill.validation.holdout import Holdout
 from tenfill.validation.report import Outlier, Trial
 
@@ -59,17 +61,26 @@ class _Settled:
 
 
 def fit_bayes(
-    data: Dataset, holdout: Holdout, forms: Sequence[Likelihood], seed: int, budget: float, stages: Stages
+    data: Dataset,
+    holdout: Holdout,
+    forms: Sequence[Likelihood],
+    seed: int,
+    budget: float,
+    stages: Stages,
+    features: Sequence[Features | None] = (),
 ) -> BayesFit:
     """Fit under the best of some `forms` of likelihood, within about `budget` seconds."""
     began, schema = time.monotonic(), holdout.schema
     # Chains settle in different optima, so their average beats any one, unless rows abound.
     ample = data.size > min(_MANY_ROWS, max(_MANY_ROWS / 5, 500 * sum(data.shape)))
     kinds = [kind for kind in TERMS.values() if data.is_gatherable or not kind.holds_observations]
-    settled = _settle(data, holdout, forms, kinds, 1 if ample else 2, seed, stages, began + 0.5 * budget)
+    side = SideInformation.of(data, schema, features)
+    settled = _settle(
+        data, holdout, side, forms, kinds, 1 if ample else 2, seed, stages, began + 0.5 * budget
+    )
     whole, found, likelihood = settled.whole, settled.corrections, settled.chains[0].likelihood
 
-    runner = Runner([whole.target(schema)], stages, began + 0.85 * budget)
+    runner = Runner([whole.target(side)], stages, began + 0.85 * budget)
     # The more the chains disagree, the more sweeps it takes to average that away.
     needed = min(_MOST_SWEEPS, _SWEEPS_PER_VARIANCE * (settled.r_hat**2 - 1) / len(settled.chains))
     sweeps = round(max(needed, 40 if ample or len(settled.chains) > 4 else 64))
@@ -77,6 +88,7 @@ def fit_bayes(
         sample_posterior(runner, settled.chains, 6 if settled.folds else 50, sweeps)
     )[0]
     del runner
+    posterior = side.finished(posterior, data)
     scores, shift, terms = fit_terms(whole.data, posterior, likelihood, schema, kinds[: found[-1].terms])
     mass = whole.data.sum(label_mass, schema.symmetry)
     model = with_gains(
@@ -85,6 +97,7 @@ def fit_bayes(
         ),
         data,
     )
+    model = side.without_gains(model)
     private = [own for own in found if not any(kind.holds_observations for kind in kinds[: own.terms])][-1]
     models = [
         tried(
@@ -101,6 +114,7 @@ def fit_bayes(
 def _settle(
     data: Dataset,
     holdout: Holdout,
+    side: SideInformation,
     forms: Sequence[Likelihood],
     kinds: Sequence[type[Term]],
     chains: int,
@@ -111,21 +125,22 @@ def _settle(
     """Everything that held-out rows decide. Its large layouts and blocks are freed on return."""
     advance("Sorting", 0.0)
     # Few rows need more folds, for intervals that rest on enough errors.
-    count, schema = 4 if data.size <= _FEW_ROWS / 4 else 2 if data.size <= _FEW_ROWS else 1, holdout.schema
+    count = 4 if data.size <= _FEW_ROWS / 4 else 2 if data.size <= _FEW_ROWS else 1
     if not (splits := list(holdout.splits(data, count))):
-        whole, likelihood = Encoded.of(data, forms[0], schema), forms[0].relaxed() or forms[0]
-        started = begin([whole.target(schema)], chains, likelihood, seed)
+        whole, likelihood = Encoded.of(data, forms[0], side), forms[0].relaxed() or forms[0]
+        started = begin([whole.target(side)], chains, likelihood, seed)
         return _Settled(whole, started, [], [Correction(0, np.zeros(0), [], [])], np.zeros(0), 1.0)
-    entry = contest(forms, data, splits, schema, chains, seed, stages, deadline)
+    entry = contest(forms, data, splits, side, chains, seed, stages, deadline)
     runner, held, whole, encoded = entry.burn_in.runner, entry.burn_in.held, entry.whole, entry.folds
     run = entry.run
     r_hats = [
-        split_r_hat(run.blocks[k :: len(held)], schema.symmetry, rows.coords[:2000])
+        split_r_hat(run.blocks[k :: len(held)], side.schema.symmetry, rows.coords[:2000])
         for k, rows in enumerate(held)
     ]
     r_hat = np.inf if runner.is_late else float(np.mean(r_hats))
     settled, posteriors, errors = run.chains, runner.posteriors(run), run.errors
     del entry, runner, run
+    posteriors = [side.finished(own, train) for own, (train, _) in zip(posteriors, splits, strict=True)]
     trained = list(zip(posteriors, (own.data for own in encoded), held, strict=True))
     found = corrections(trained, settled[0].likelihood, holdout, kinds)
     folds = [

@@ -11,15 +11,15 @@ from tenfill.backends.residuals import subtract
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import with_images
+from tenfill.inference.features import SideInformation
 from tenfill.inference.gibbs import Chain, Target
 from tenfill.inference.schedule import WIDTHS
 from tenfill.inference.start import graph_start
 from tenfill.model.likelihoods.base import Likelihood
 from tenfill.model.noise import Noise
-from tenfill.model.priors import PRIORS
-from tenfill.model.priors.base import Covariates
+from tenfill.model.priors import plain_prior
+from tenfill.model.priors.featured import Featured
 from tenfill.model.units import Units, fences
-from tenfill.table.schema import Schema
 from tenfill.validation.baselines import fit_additive
 
 
@@ -31,18 +31,20 @@ class Encoded:
     data: Dataset
 
     @staticmethod
-    def of(data: Dataset, likelihood: Likelihood, schema: Schema, like: Units | None = None) -> "Encoded":
+    def of(
+        data: Dataset, likelihood: Likelihood, side: SideInformation, like: Units | None = None
+    ) -> "Encoded":
         """In the units `like`, unless those know sizes of labels: some would come from held-out rows."""
         latent = data.transform(likelihood.encode)
         if like is None or like.labels.size:
-            like = Units.of(latent, schema, likelihood)
+            like = side.sized(Units.of(latent, side.schema, likelihood), data)
         return Encoded(like, latent.transform(like.standardise))
 
-    def target(self, schema: Schema) -> Target:
+    def target(self, side: SideInformation) -> Target:
         """The rows, sorted for the row solver."""
-        symmetry = schema.symmetry
+        symmetry = side.schema.symmetry
         images = self.data if len(symmetry.swaps) == 1 else self.data.transform(with_images, symmetry)
-        return Target(Layout.of(images), tuple(map(Covariates, schema.positions)), symmetry)
+        return Target(Layout.of(images), side.covariates, symmetry)
 
 
 def begin(targets: Sequence[Target], count: int, likelihood: Likelihood, seed: int) -> list[Chain]:
@@ -65,7 +67,9 @@ def begin(targets: Sequence[Target], count: int, likelihood: Likelihood, seed: i
     if sample.ranges is not None:  # Each range stands at its mean, and so hides some of the variance.
         variance = max(1 - np.var(start.values(sample.coords)), 0.1)
     noise = Noise.even(float(1 / variance), sum(layout.shape))
-    priors = [next(filter(None, (kind.of(known) for kind in PRIORS.values()))) for known in covariates]
+    priors = [
+        Featured.around(plain_prior(own), own) if own.design else plain_prior(own) for own in covariates
+    ]
     width = next(width for width in WIDTHS if width >= start.rank)
     return [
         Chain(start, priors, noise, likelihood, (seed << 8) + index).widened(width) for index in range(count)

@@ -12,11 +12,11 @@ from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
 from tenfill.inference.adjustment import dispersion
 from tenfill.inference.beginning import Encoded, begin
+from tenfill.inference.features import SideInformation
 from tenfill.inference.schedule import BurnIn, Runner, Scored
 from tenfill.model.likelihoods.base import Likelihood
 from tenfill.runtime.progress import advance
 from tenfill.runtime.stages import Stages
-from tenfill.table.schema import Schema
 
 _LEVELS = (np.arange(10) + 0.5) / 10
 # A contest is void if the winner's loss then falls below this share: it was one of too few columns.
@@ -78,7 +78,7 @@ def contest(
     forms: Sequence[Likelihood],
     data: Dataset,
     splits: Sequence[tuple[Dataset, Observations]],
-    schema: Schema,
+    side: SideInformation,
     chains: int,
     seed: int,
     stages: Stages,
@@ -88,9 +88,9 @@ def contest(
     held = [rows for _, rows in splits]
 
     def entered(likelihood: Likelihood) -> Entry:
-        whole = Encoded.of(data, likelihood, schema)
-        folds = [Encoded.of(train, likelihood, schema, whole.units) for train, _ in splits]
-        runner = Runner([fold.target(schema) for fold in folds], stages, deadline)
+        whole = Encoded.of(data, likelihood, side)
+        folds = [Encoded.of(train, likelihood, side, whole.units) for train, _ in splits]
+        runner = Runner([fold.target(side) for fold in folds], stages, deadline)
         burn_in = BurnIn(
             runner,
             [fold.units.standardise(likelihood.encode(rows)) for fold, rows in zip(folds, held, strict=True)],

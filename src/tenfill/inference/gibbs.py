@@ -58,8 +58,7 @@ class Chain:
         )
         for mode, prior in enumerate(self.priors):
             rows = factors[mode][:, free_columns(mode, len(old.shape), width)].astype(float)
-            precision = np.diag(1 / (np.mean(rows**2, axis=0) + 1e-3))
-            priors.append(replace(prior, mean=rows.mean(axis=0), precision=precision))
+            priors.append(prior.restarted(rows))
         noise = Noise.even(self.noise.precision, sum(old.shape))
         return replace(self, factors=factors, priors=priors, noise=noise, widened_at=self.sweeps)
 

@@ -19,6 +19,7 @@ from tenfill.data.observations import Observations
 from tenfill.data.symmetry import Symmetry, with_images
 from tenfill.errors import InputError
 from tenfill.inference.scores import scored
+from tenfill.model.described import Described
 from tenfill.model.likelihoods.base import Likelihood, Support
 from tenfill.model.model import Adjustment, Model
 from tenfill.model.posterior import Block, Posterior, insertion_points
@@ -64,12 +65,27 @@ def updated(model: Model, schema: Schema, cells: Cells, rows: Observations, seed
     blocks = [
         b if len(points) else replace(b, mean=b.mean.copy(), draw=b.draw.copy()) for b in posterior.blocks
     ]
-    parallel_map(lambda index: batch.move(blocks[index], seed + index), range(len(blocks)))
+    described = {
+        mode: own
+        for mode, own in enumerate(posterior.described)
+        if own and (schema.described_codes(mode, cells.unseen[mode]) >= 0).all()
+    }
+    parallel_map(
+        lambda index: batch.move(_informed(blocks[index], index, described), seed + index), range(len(blocks))
+    )
     posterior = replace(posterior, blocks=tuple(blocks))
     terms = tuple(term.updated(schema, points, scored(rows, posterior, model.shift)) for term in model.terms)
     mass = mass + label_mass(rows, schema.symmetry)
     adjustment = updated_adjustment(model.adjustment, points, given, mass * units.weight)
     return Model(schema, likelihood, units, posterior, model.shift, terms, model.amounts, adjustment, mass)
+
+
+def _informed(block: Block, index: int, described: dict[int, Described]) -> Block:
+    """The block with the narrower priors of labels that features describe. It shares its factors."""
+    priors = (
+        described[m].regressions[index].rest if m in described else own for m, own in enumerate(block.priors)
+    )
+    return replace(block, priors=tuple(priors))
 
 
 def updated_adjustment(adjustment: Adjustment, points: Ints, rows: Observations, mass: Floats) -> Adjustment:

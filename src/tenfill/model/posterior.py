@@ -10,7 +10,7 @@ from tenfill.arrays import Floats, Ints
 from tenfill.backends.factors import Factors, table_offsets, table_rows
 from tenfill.data.symmetry import Symmetry
 from tenfill.errors import InputError
-from tenfill.model.linalg import inverse_root
+from tenfill.model.described import Described
 from tenfill.model.noise import Noise
 from tenfill.model.priors.base import Covariates, RowPrior
 from tenfill.model.terms.factors import free_columns
@@ -54,9 +54,8 @@ class Block:
                 free = free_columns(mode, len(self.priors), width)
                 labels = Covariates(schema.positions[mode]), Covariates(positions)
                 normals = self.spare[mode, None] if rng is None else rng.standard_normal(mean.shape)
-                mean[:, free], strength = prior.of_new(self.mean[mode][:, free], *labels)
-                spread = normals[:, free] @ inverse_root(prior.precision) / np.sqrt(strength)[:, None]
-                draw[:, free] = prior.of_new(self.draw[mode][:, free], *labels)[0] + spread
+                given = self.mean[mode][:, free], self.draw[mode][:, free]
+                mean[:, free], draw[:, free] = prior.new_rows(*given, *labels, normals[:, free])
             means.append(np.vstack([self.mean[mode], mean]))
             draws.append(np.vstack([self.draw[mode], draw]))
             scales += [own_scales[mode], np.repeat(1 / np.mean(1 / own_scales[mode]), len(positions))]
@@ -72,6 +71,7 @@ class Posterior:
 
     symmetry: Symmetry
     blocks: tuple[Block, ...]
+    described: tuple[Described | None, ...] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -124,14 +124,42 @@ class Posterior:
         return values if swaps == 1 else values.reshape(len(factors), swaps, len(coords)).mean(axis=1)
 
     def extended(self, schema: Schema, cells: Cells, rng: np.random.Generator | None = None) -> "Posterior":
-        """The posterior with rows for the cells' unseen labels, from their priors.
+        """The posterior with rows for the cells' unseen labels, from their priors or features.
 
         Without `rng` all the new labels of a mode share their random part, so that a cell's
         spread does not depend on which others were asked for.
         """
         if not any(map(len, cells.unseen)):
             return self
-        return replace(self, blocks=tuple(block.extended(schema, cells, rng) for block in self.blocks))
+        wider = replace(self, blocks=tuple(block.extended(schema, cells, rng) for block in self.blocks))
+        for mode, described in enumerate(self.described):
+            if described is not None:
+                wider._describe(described, schema, cells, mode, rng)
+        return wider
+
+    def _describe(
+        self, described: Described, schema: Schema, cells: Cells, mode: int, rng: np.random.Generator | None
+    ) -> None:
+        """Overwrite the rows that have been added for unseen labels, where those have features."""
+        codes, size = schema.described_codes(mode, cells.unseen[mode]), schema.shape[mode]
+        if not len(new := np.flatnonzero(codes >= 0)):
+            return
+        free, designs = (
+            free_columns(mode, len(self.shape), self.width),
+            described.designs(schema, mode, codes[new]),
+        )
+        labels, added = (
+            (Covariates(schema.positions[mode]), Covariates(cells.positions[mode][new])),
+            np.ix_(size + new, free),
+        )
+        for index, block in enumerate(self.blocks):
+            mean, draw = block.mean[mode], block.draw[mode]
+            normals = (
+                block.spare[[mode]][:, free] if rng is None else rng.standard_normal((len(new), len(free)))
+            )
+            mean[added], draw[added] = described.rows(
+                index, (mean[:size, free], draw[:size, free]), designs, labels, normals
+            )
 
 
 def insertion_points(shape: tuple[int, ...], cells: Cells) -> Ints:

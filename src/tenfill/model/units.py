@@ -25,6 +25,7 @@ class Units(Part):
     Where labels differ too much, it is `level + size * (base + stretch * (centre + scale * z))`, with
     sums and products over the cell's labels. `labels` holds the stretch, base, size, level and doubt of
     each table row, or nothing. The doubt is a variance of z, for a label whose size is not known.
+    `described` holds the same for each mode's described labels, or nothing.
     """
 
     name, stored = "units", ("centre", "scale", "weight", "limit", "labels")
@@ -34,6 +35,7 @@ class Units(Part):
     weight: float
     limit: float = 1e9  # Squares have to fit single precision.
     labels: Floats = field(default_factory=partial(np.empty, (5, 0)))
+    described: tuple[Floats, ...] = field(default=(), kw_only=True)
 
     @staticmethod
     def of(data: Dataset, schema: Schema, likelihood: Likelihood) -> "Units":
@@ -86,11 +88,13 @@ class Units(Part):
         if not self.labels.size or not any(map(len, cells.unseen)):
             return self
         parts = []
-        for own, known, new in zip(
-            self._by_mode(schema.shape), schema.positions, cells.positions, strict=True
-        ):
+        for mode, own in enumerate(self._by_mode(schema.shape)):
+            known, new = schema.positions[mode], cells.positions[mode]
             added = unseen_units(own, None if known is None else (known, new), self.centre, self.scale)
-            parts += [own, np.broadcast_to(added, (5, len(new)))]
+            parts += [own, added := np.broadcast_to(added, (5, len(new))).copy()]
+            if self.described and self.described[mode].size:
+                codes = schema.described_codes(mode, cells.unseen[mode])
+                added[:, codes >= 0] = self.described[mode][:, codes[codes >= 0]]
         return replace(self, labels=np.hstack(parts))
 
     def _by_mode(self, shape: tuple[int, ...]) -> list[Floats]:

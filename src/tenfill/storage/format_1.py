@@ -111,6 +111,7 @@ def _completer(fitted: Section) -> Section:
         adjustment=Section(dispersion=1.0, gain=1.0, unseen_gains=None, pivot=0.0, fallback=None),
         mass=model["mass"],
         reduced=None,
+        features=[],
     )
 
 

@@ -30,7 +30,9 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     fitted = schema.write(estimator)
     with blaming(f"This {cls.__name__} cannot be saved"):
         schema.read(cls(), fitted)  # Never write what could not be read.
-    write_archive(Section(kind=kind, parameters=Section(estimator.get_params(deep=False)), **fitted), path)
+    parameters = Section(estimator.get_params(deep=False))
+    parameters.pop("features", None)  # The schema holds as much of those tables as predictions need.
+    write_archive(Section(kind=kind, parameters=parameters, **fitted), path)
 
 
 def load(path: str | os.PathLike[str]) -> Any:

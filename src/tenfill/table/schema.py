@@ -44,10 +44,14 @@ class Cells:
 
 @dataclass(frozen=True)
 class Schema:
-    """The modes of a tensor. Modes that can be swapped hold the same labels."""
+    """The modes of a tensor. Modes that can be swapped hold the same labels.
+
+    `described` holds, for any mode, the labels that had features but no observation when a model was fitted.
+    """
 
     modes: tuple[Mode, ...]
     symmetry: Symmetry
+    described: tuple[Mode | None, ...] = ()
 
     def __post_init__(self) -> None:
         shape = self.shape
@@ -113,6 +117,11 @@ class Schema:
         """The position of a mode that is given by name or by position."""
         return _position(self.names, mode)
 
+    def described_codes(self, mode: int, labels: Array) -> Ints:
+        """The code of each label among the mode's `described` ones, or -1."""
+        own = self.described[mode] if self.described else None
+        return own.codes(labels) if own and len(labels) else np.full(len(labels), -1, np.int32)
+
     def labels_of(self, cell: Sequence[int] | Ints) -> tuple[Any, ...]:
         """The labels of one cell, as Python objects."""
         return tuple(
@@ -175,7 +184,7 @@ class Schema:
                     f"{labels[np.isnan(places)][0]!r} has no place in the order of {mode.name!r}."
                 )
             modes.append(mode.appended(labels, None if mode.positions is None else places))
-        return Schema(tuple(modes), self.symmetry), cells.appended(self.shape)
+        return replace(self, modes=tuple(modes)), cells.appended(self.shape)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -10,14 +10,28 @@ import numpy as np
 
 from tenfill.arrays import Bools, Floats, Ints
 from tenfill.errors import InputError
+from tenfill.model.linalg import inverse_root
 from tenfill.model.part import Part
+from tenfill.model.priors.design import Design
 
 
 @dataclass(frozen=True)
 class Covariates:
-    """What is known of some labels of a mode apart from their values: their `positions` on a line, if any."""
+    """What is known of some labels of a mode apart from their values.
+
+    That is their `positions` on a line, and the `design` of their features. Without an order, a row may
+    count as the mean of some `weights` of rows.
+    """
 
     positions: Floats | None
+    design: Design | None = None
+    weights: Floats | None = None
+
+    @cached_property
+    def weighted_design(self) -> Design:
+        """Each label's features, times the root of its weight."""
+        assert self.design is not None
+        return self.design if self.weights is None else self.design.take(slice(None), np.sqrt(self.weights))
 
     @cached_property
     def order(self) -> Ints:
@@ -55,6 +69,26 @@ class RowPrior(Part, ABC):
     @abstractmethod
     def of(cls, known: Covariates) -> Self | None:
         """A prior on no columns yet, or None if this kind does not suit such labels."""
+
+    def restarted(self, rows: Floats) -> Self:
+        """A prior on as many columns as the `rows` have, about as wide as they are."""
+        return replace(self, mean=rows.mean(axis=0), precision=np.diag(1 / (np.mean(rows**2, axis=0) + 1e-3)))
+
+    def steps(self, centred: Floats, known: Covariates) -> Floats:
+        """Rows less their mean, (columns, labels), as independent ones with the prior's `precision`."""
+        return centred if known.weights is None else centred * np.sqrt(known.weights, dtype=centred.dtype)
+
+    def design_of_steps(self, known: Covariates) -> Design:
+        """The `steps` of the features."""
+        return known.weighted_design
+
+    def new_rows(
+        self, mean: Floats, draw: Floats, known: Covariates, new: Covariates, normals: Floats
+    ) -> tuple[Floats, Floats]:
+        """The means of new rows given the `mean` ones, and their draws given the `draw`."""
+        means, strength = self.of_new(mean, known, new)
+        spread = normals @ inverse_root(self.precision) / np.sqrt(strength)[:, None]
+        return means, self.of_new(draw, known, new)[0] + spread
 
     @abstractmethod
     def redrawn(self, rows: Floats, known: Covariates, rng: np.random.Generator) -> Self:

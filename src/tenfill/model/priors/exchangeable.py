@@ -22,9 +22,11 @@ class Exchangeable(RowPrior):
         return cls(np.empty(0), np.empty((0, 0)))
 
     def redrawn(self, rows: Floats, known: Covariates, rng: np.random.Generator) -> Self:
-        centred = rows - self.mean.astype(rows.dtype)
+        centred = self.steps((rows - self.mean.astype(rows.dtype)).T, known).T
         precision = draw_precision(draw_scale(self.precision, rng) + centred.T @ centred, len(rows), rng)
-        mean = draw_mean(self.mean, precision, centred, np.ones(len(rows), rows.dtype), rng)
+        mean = draw_mean(
+            self.mean, precision, centred, self.steps(np.ones(len(rows), rows.dtype), known), rng
+        )
         return replace(self, mean=mean, precision=precision)
 
     def groups(self, known: Covariates) -> Iterator[None]:

@@ -9,6 +9,7 @@ import numpy as np
 from tenfill.arrays import Bools, Floats
 from tenfill.model.linalg import inverse_root
 from tenfill.model.priors.base import Covariates, RowPrior
+from tenfill.model.priors.design import Design
 from tenfill.model.priors.wishart import draw_mean, draw_precision, draw_scale, freedom
 from tenfill.model.unseen import Bracket
 
@@ -39,15 +40,25 @@ class Markov(RowPrior):
         distances = np.maximum(gaps / self.unit, self.least_gap) ** self.power
         return np.where(np.isinf(gaps), 0.0, np.exp(-self.decay * distances))
 
+    def steps(self, centred: Floats, known: Covariates) -> Floats:
+        links, steps = self.links(known.gaps), centred.take(known.order, axis=1)
+        steps[:, 1:] -= links.astype(steps.dtype) * steps[:, :-1]
+        steps[:, 1:] *= ((1 - links**2) ** -0.5).astype(steps.dtype)
+        return steps
+
+    def design_of_steps(self, known: Covariates) -> Design:
+        assert known.design is not None
+        return Design(self.steps(known.design.singles, known))
+
     def redrawn(self, rows: Floats, known: Covariates, rng: np.random.Generator) -> Self:
         """Metropolis for the decay and the power, with the covariance integrated out; then the rest."""
-        scale, centred = draw_scale(self.precision, rng), rows[known.order] - self.mean
+        scale, centred = draw_scale(self.precision, rng), (rows - self.mean).T
 
         def innovations(prior: Markov) -> tuple[float, Floats, Floats, Floats]:
             """The log evidence, independent steps, the times that each holds the mean, and their scatter."""
             links = prior.links(known.gaps)
             stretch = (1 - links**2) ** -0.5
-            steps = np.vstack([centred[:1], stretch[:, None] * (centred[1:] - links[:, None] * centred[:-1])])
+            steps = prior.steps(centred, known).T
             scatter, count = scale + steps.T @ steps, len(rows) + freedom(len(scale))
             evidence = (
                 len(scale) * np.log(stretch).sum() + count * np.log(inverse_root(scatter).diagonal()).sum()

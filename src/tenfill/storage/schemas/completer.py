@@ -16,6 +16,7 @@ from tenfill.model.priors import PRIORS
 from tenfill.model.terms import TERMS
 from tenfill.model.units import Units
 from tenfill.storage.schemas.common import read_common, read_trust, write_common, write_trust
+from tenfill.storage.schemas.features import read_described, read_features, write_features
 from tenfill.storage.values import Section
 from tenfill.table.schema import Cells
 from tenfill.validation.baselines import Baseline
@@ -45,6 +46,7 @@ def write(estimator: Any) -> Section:
         amounts=model.amounts,
         adjustment=_write_adjustment(model.adjustment),
         mass=model.mass,
+        features=write_features(model, _write_part),
         reduced=reduced
         and Section(
             terms=reduced.terms,
@@ -56,7 +58,7 @@ def write(estimator: Any) -> Section:
 
 
 def read(estimator: Any, stored: Section) -> None:
-    schema = read_common(estimator, stored)
+    estimator.schema_ = schema = read_described(read_common(estimator, stored), stored["features"])
     labels, width = sum(schema.shape), stored["blocks"][0]["mean"].shape[-1]
 
     def block(own: Section) -> Block:
@@ -69,7 +71,7 @@ def read(estimator: Any, stored: Section) -> None:
         return Block(mean, draw, priors, noise, own.array("spare", float, len(schema.shape), width))
 
     estimator.bounds_ = tuple(stored.array("bounds", float, 2).tolist())
-    estimator.model_ = Model(
+    model = Model(
         schema,
         _read_part(stored["likelihood"], LIKELIHOODS),
         _read_part(stored["units"], {Units.name: Units}),
@@ -80,6 +82,7 @@ def read(estimator: Any, stored: Section) -> None:
         _read_adjustment(stored["adjustment"], schema.shape),
         stored.array("mass", np.float32, labels),
     )
+    estimator.model_ = read_features(model, stored["features"], lambda own: _read_part(own, PRIORS))
     estimator.model_.mean(
         Cells.known(np.zeros((1, len(schema.shape)), np.int32))
     )  # The amounts must fit the terms.

@@ -1,0 +1,112 @@
+"""The row of a label without observations, as a weighted sum of the other labels' rows.
+
+The weights are those of kriging. They are the same for every column, so they do not depend on how a chain
+happens to mix its components, and they serve for the labels' sizes too.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tenfill.arrays import Floats, Ints
+from tenfill.model.described import Regression
+from tenfill.model.linalg import inverse_root
+from tenfill.model.priors import plain_prior
+from tenfill.model.priors.base import Covariates, RowPrior
+from tenfill.model.priors.design import Design
+from tenfill.model.priors.featured import Featured
+from tenfill.model.priors.wishart import draw_precision, draw_scale
+
+_DISCARDED, _KEPT = 20, 40  # Passes of the chain that learns the trusts.
+_MOST_LABELS, _MOST_COLUMNS = 20_000, 2000
+_MOST_DIRECTIONS, _TELLING_SHARE = 12, 0.9  # The principal components that teach the trusts.
+
+
+@dataclass(frozen=True)
+class Smoother:
+    """A regression on some `columns` of a `table`, over the labels that have positive `counts`.
+
+    `ratios` are the coefficients' prior variances over the residuals', and `rest` is the prior of those.
+    """
+
+    table: Design
+    positions: Floats | None
+    counts: Ints
+    columns: Ints
+    ratios: Floats
+    rest: RowPrior
+
+    @staticmethod
+    def of(table: Design, line: Covariates, counts: Ints, values: Floats) -> "Smoother":
+        """The smoother that suits `values`, (labels, any), of which only the `learners` rows are given."""
+        known = _covariates(line.positions if line.unit else None, counts)
+        known, rng = replace(known, design=table.take(learners(line, counts))), np.random.default_rng(0)
+        rows = _principal(values, known.weights)
+        prior = Featured.around(plain_prior(known), known).restarted(rows)
+        signal, times, noise = np.zeros(table.width), np.zeros(table.width), 1e-6
+        for done in range(_DISCARDED + _KEPT):
+            prior = prior.redrawn(rows, known, rng)
+            if done >= _DISCARDED:
+                signal += prior.variances * (prior.scales @ prior.scales)
+                times += prior.variances > 0
+                noise += float(np.sum(inverse_root(prior.precision) ** 2))
+        columns = np.sort(np.argsort(-times, kind="stable")[: min(np.sum(times > _KEPT / 5), _MOST_COLUMNS)])
+        return Smoother(table, known.positions, counts, columns, signal[columns] / noise, prior.rest)
+
+    @cached_property
+    def labels(self) -> Ints:
+        """The labels that it learns from."""
+        return learners(Covariates(self.positions), self.counts)
+
+    def design(self, labels: Ints) -> Floats:
+        """The columns of some labels, and a last one of ones: (labels, columns + 1)."""
+        return np.column_stack([self.table.take(labels).matrix(self.columns).toarray(), np.ones(len(labels))])
+
+    @cached_property
+    def _system(self) -> tuple[Covariates, Floats, Floats]:
+        """Its labels' covariates, the steps of their design, and the normal equations' inverse root."""
+        known = _covariates(self.positions, self.counts)
+        basis = self.rest.steps(self.design(self.labels).T, known)
+        return known, basis, inverse_root(basis @ basis.T + np.diag(np.append(1 / self.ratios, 0)))
+
+    def coefficients(self, rows: Floats) -> Floats:
+        """Those of the `design`, for the `rows` of its own labels."""
+        known, basis, root = self._system
+        return root.T @ (root @ (basis @ self.rest.steps(rows.T.astype(float), known).T))
+
+    def regression(self, mean: Floats, draw: Floats, prior: RowPrior, rng: np.random.Generator) -> Regression:
+        """For a block's rows of its own labels, and their `prior` without features."""
+        (known, basis, root), both = self._system, self.coefficients(np.hstack([mean, draw]))
+        expected, drawn = np.hsplit(both, 2)
+        left = self.rest.steps(draw.T.astype(float), known) - drawn.T @ basis
+        scatter = left @ left.T + (drawn[:-1].T / self.ratios) @ drawn[:-1]
+        precision = draw_precision(draw_scale(prior.precision, rng) + scatter, len(draw) - 1, rng)
+        drawn = drawn + root.T @ rng.standard_normal(drawn.shape) @ inverse_root(precision)
+        rest = replace(self.rest, mean=np.zeros(len(precision)), precision=precision)
+        return Regression(np.array([expected, drawn], np.float32), rest)
+
+
+def learners(line: Covariates, counts: Ints) -> Ints:
+    """The labels to learn from: all of a line, or else enough of those that have observations."""
+    seen = np.flatnonzero(counts)
+    return np.arange(len(counts)) if line.unit else seen[:: len(seen) // _MOST_LABELS + 1]
+
+
+def _covariates(positions: Floats | None, counts: Ints) -> Covariates:
+    """Off a line each label counts by its observations, as it does in the error, and as they tell its row."""
+    if positions is not None:
+        return Covariates(positions)
+    own = counts[learners(Covariates(None), counts)]
+    return Covariates(None, weights=own / own.mean())
+
+
+def _principal(values: Floats, weights: Floats | None) -> Floats:
+    """The leading principal components of the rows, the first of them with unit variance."""
+    centred = values - np.average(values, axis=0, weights=weights)
+    variances, axes = np.linalg.eigh(
+        (centred.T * (1 if weights is None else weights)) @ centred / len(values)
+    )
+    count = np.searchsorted(np.cumsum(variances[::-1]), _TELLING_SHARE * variances.sum()) + 1
+    size = np.sqrt(max(variances[-1], 1e-30))
+    return (centred @ axes[:, ::-1][:, : min(count, _MOST_DIRECTIONS)] / size).astype(np.float32)
