@@ -57,3 +57,32 @@ def test_a_loaded_model_has_to_be_told_what_was_observed(model, tmp_path):
         loaded.top_k(CONTEXTS, "item", exclude=FRAME)[0]
         == model.top_k(CONTEXTS, "item", exclude_observed=True)[0]
     ).all()
+
+
+def test_candidates_may_be_repeated_or_new(model):
+    offered = ["i07", "new", "i03", "i07", "i21"]
+    labels, scores = model.top_k(CONTEXTS[:1], "item", candidates=offered, exclude=[[3, "i21", 0]])
+    expected = model.predict([[3, item, 0] for item in offered[:3]])
+    assert labels[0].tolist() == [*np.take(offered, np.argsort(-expected)), None]
+    np.testing.assert_allclose(scores[0, :3], -np.sort(-expected), 1e-5)
+    with pytest.raises(tenfill.InputError, match="no label"):
+        model.top_k(CONTEXTS, "item", candidates=[])
+
+
+def test_a_threshold_ranks_by_the_chance_of_exceeding_it(model):
+    labels, chances = model.top_k(CONTEXTS[:1], "item", 30, threshold=0.5)
+    cells = [[3, item, 0] for item in labels[0]]
+    assert (np.diff(chances[0]) <= 0).all()
+    np.testing.assert_array_equal(chances[0] > 0.95, model.predict_interval(cells)[0] > 0.5)
+    if hasattr(model, "probability_above"):
+        np.testing.assert_allclose(chances[0], model.probability_above(cells, 0.5), 1e-5)
+
+
+@pytest.mark.parametrize("kind", [tenfill.Completer, tenfill.CPCompleter])
+def test_a_drug_is_never_its_own_partner_but_a_dose_may_be(kind):
+    cells = np.argwhere(np.ones((3, 5, 3, 5)))
+    X = [[0.5 * dose, "abcde"[drug], 0.5 * other, "abcde"[partner]] for dose, drug, other, partner in cells]
+    model = kind(symmetric=[(0, 1), (2, 3)], n_jobs=1).fit(X, cells.sum(axis=1) + 0.5)
+    assert model.top_k([[0.0, "e", 0.0]], 3)[0].tolist() == [[*"dcba", None]]
+    assert model.top_k([[0.0, "new", 0.0]], 3, candidates=["new", "a"])[0].tolist() == [["a", None]]
+    assert model.top_k([[1.0, "a", "b"]], 2)[0].tolist() == [[1.0, 0.5, 0.0]]

@@ -1,26 +1,33 @@
 """One CP model by alternating least squares."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from tenfill.arrays import Floats
+from tenfill.arrays import Floats, Ints
 from tenfill.backends.factors import Factors
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError, LimitError
 from tenfill.estimators.base import BaseCompleter
-from tenfill.estimators.settings import one_of, real_number, whole_number
+from tenfill.estimators.inputs import read_problem
+from tenfill.estimators.settings import one_of, real_number, seed_of, whole_number
+from tenfill.inference.als import Descent, mean_values, tied_modes
 from tenfill.inference.cp import Settings, fit_cp
+from tenfill.inference.stability import congruences, reweighted
 from tenfill.inference.typos import set_typos_aside
 from tenfill.model.unseen import interpolated_rows, with_mean_rows
 from tenfill.runtime.stages import Stages
+from tenfill.runtime.threads import using_threads
+from tenfill.table.problem import Problem
 from tenfill.table.schema import Cells
 from tenfill.validation.holdout import Holdout
 from tenfill.validation.report import Outlier, Trial, assess
 
 MAX_RANK = 1024
+_RIDGES = (1.0, 0.5, 2.0)  # A chosen ridge could as well have been these multiples of itself.
 
 
 class CPCompleter(BaseCompleter):
@@ -45,6 +52,9 @@ class CPCompleter(BaseCompleter):
         held-out rows; the rest use every row.
     ordered : optional
         As for `Completer`. It serves to hold out runs and to interpolate unseen labels.
+    symmetric : optional
+        As for `Completer`. Single modes share one factor. Groups of modes keep their own, and the
+        estimates are the model's mean over the swaps.
     holdout : str, (str, mode) or None
         As for `Completer`. None holds nothing out, and needs both `rank` and `alpha`.
     checkpoint : path, optional
@@ -76,6 +86,7 @@ class CPCompleter(BaseCompleter):
         max_iter: int = 200,
         tol: float = 1e-4,
         ordered: Any = None,
+        symmetric: Any = None,
         holdout: Any = "auto",
         checkpoint: Any = None,
         random_state: Any = 0,
@@ -89,6 +100,7 @@ class CPCompleter(BaseCompleter):
         self.max_iter = max_iter
         self.tol = tol
         self.ordered = ordered
+        self.symmetric = symmetric
         self.holdout = holdout
         self.checkpoint = checkpoint
         self.random_state = random_state
@@ -107,7 +119,9 @@ class CPCompleter(BaseCompleter):
             dtype = np.dtype(one_of("dtype", name, ("float32", "float64"))).type
         graph = one_of("init", self.init, ("graph", "random")) == "graph"
         sweeps, tol = whole_number("max_iter", self.max_iter), real_number("tol", self.tol, zero=True)
-        return Settings(rank, alpha, bool(self.nonneg), dtype, graph, sweeps, tol, seed)
+        return Settings(
+            rank, alpha, bool(self.nonneg), dtype, graph, sweeps, tol, seed, self.schema_.symmetry
+        )
 
     def _fit(self, data: Dataset, holdout: Holdout, seed: int) -> None:
         with self._stages(data, holdout, seed) as stages:
@@ -127,16 +141,10 @@ class CPCompleter(BaseCompleter):
             )
 
     def _fit_in(self, stages: Stages, data: Dataset, holdout: Holdout, seed: int) -> None:
-        settings, moments = self._settings(seed), data.moments
-        # Variation this small beside the mean would be lost in rounding. Where the model is
-        # ours to choose, the mean is taken out and put back as a component of its own.
-        is_free = settings.rank is None and settings.alpha is None and not settings.nonneg
-        centre = moments.mean if is_free and abs(moments.mean) > 100 * moments.deviation > 0 else 0.0
-        scale = float(np.hypot(moments.mean - centre, moments.deviation)) or 1.0
-        weight = moments.mass / data.size
+        settings, units = self._settings(seed), self._units(data)
+        centre, scale, weight = units[0], units[1], units[2] / len(self.schema_.symmetry.swaps)
         if settings.alpha is not None:
             settings = replace(settings, alpha=settings.alpha / weight)
-        units = centre, scale, weight
         splits = [] if self.holdout is None else list(holdout.splits(data))
         scaled = [
             (train.transform(Observations.rescaled, *units), held.rescaled(*units)) for train, held in splits
@@ -144,10 +152,7 @@ class CPCompleter(BaseCompleter):
         fit, predicted = fit_cp(
             data.transform(Observations.rescaled, *units), scaled[0] if scaled else None, settings, stages
         )
-
-        self.weights_, self.factors_ = _readable(
-            with_mean_rows(fit.descent.factors, data.counts), centre, scale
-        )
+        self.weights_, self.factors_ = _readable(fit.descent, settings.images(data).counts, centre, scale)
         self.rank_, self.alpha_, self.n_iter_ = len(self.weights_), fit.descent.alpha * weight, fit.sweeps
         trials = [] if predicted is None else [Trial(*splits[0], centre + scale * predicted)]
         self.report_, self.calibration_ = assess(
@@ -160,22 +165,86 @@ class CPCompleter(BaseCompleter):
             for factor, known, new in zip(self.factors_, self.schema_.positions, cells.positions, strict=True)
         ]
         factors = Factors.of([matrices[0] * self.weights_, *matrices[1:]])
-        return factors.values(cells.appended(self.schema_.shape))
+        return mean_values(factors, self.schema_.symmetry, cells.appended(self.schema_.shape))
 
     def _observe(self, latent: Floats) -> Floats:
         return np.maximum(latent, 0) if self.nonneg else latent
 
+    def _units(self, data: Dataset) -> tuple[float, float, float]:
+        """The centre and scale of the values, and the mean weight."""
+        # Variation this small beside the mean would be lost in rounding. Where the model is
+        # ours to choose, the mean is taken out and put back as a component of its own.
+        moments, is_free = data.moments, self.rank is None and self.alpha is None and not self.nonneg
+        centre = moments.mean if is_free and abs(moments.mean) > 100 * moments.deviation > 0 else 0.0
+        return (
+            centre,
+            float(np.hypot(moments.mean - centre, moments.deviation)) or 1.0,
+            moments.mass / data.size,
+        )
+
+    def stability(self, X: Any, y: Any, sample_weight: Any = None, *, refits: int = 5) -> Floats:
+        """How well each component comes back in other fits to the same data: (rank,), from 0 to 1.
+
+        Each of the `refits` has another start, the rows weighted at random and, unless `alpha` was given,
+        a ridge within a factor of two. This is the median congruence with a component's match in those.
+        Above 0.95 it is the same component. A model that has not been fitted is first fitted to the data.
+        """
+        return self.problem_stability(read_problem(X, y, sample_weight, self.ordered, self.symmetric), refits)
+
+    def problem_stability(self, problem: Problem, refits: int = 5) -> Floats:
+        """`stability`, for observations that are already encoded."""
+        count = whole_number("refits", refits)
+        if not hasattr(self, "factors_"):
+            self.fit_problem(problem)
+        given, schema = problem.schema, self.schema_
+        if given.shape != schema.shape or any(
+            (own.codes(other.labels) != np.arange(len(own.labels))).any()
+            for own, other in zip(schema.modes, given.modes, strict=True)
+        ):
+            raise InputError(
+                "stability needs the data that the model was fitted to, and these have other labels."
+            )
+        with using_threads(self.n_jobs):
+            data, found = set_typos_aside(problem.data)[0], []
+            centre, scale, weight = self._units(data)
+            data = data.transform(Observations.rescaled, centre, scale, weight)
+            seeds = np.random.default_rng(seed_of(self.random_state)).integers(2**31, size=count).tolist()
+            for index, seed in enumerate(seeds):
+                ridge = self.alpha_ * (_RIDGES[index % len(_RIDGES)] if self.alpha is None else 1.0)
+                settings = replace(
+                    self._settings(seed),
+                    rank=max(self.rank_ - bool(centre), 1),
+                    alpha=ridge * len(schema.symmetry.swaps) / weight,
+                )
+                fit, _ = fit_cp(data.transform_numbered(reweighted, seed), None, settings, Stages())
+                others = _readable(fit.descent, settings.images(data).counts, centre, scale)[1]
+                found.append(congruences(self.factors_, others, schema.symmetry))
+        return np.median(found, axis=0) * (self.weights_ > 1e-7 * self.weights_[0])
+
     def to_tensorly(self) -> tuple[Floats, list[Floats]]:
-        """Copies of `(weights_, factors_)`, the form that TensorLy's CP functions take."""
-        return self.weights_.copy(), [factor.copy() for factor in self.factors_]
+        """Copies of `(weights_, factors_)`, the form that TensorLy's CP functions take.
+
+        Where groups of modes are symmetric, the components come once for each swap.
+        """
+        symmetry = self.schema_.symmetry
+        swaps = np.array(symmetry.swaps[:1] if tied_modes(symmetry) else symmetry.swaps)
+        factors = [np.hstack([self.factors_[mode] for mode in sources]) for sources in swaps.T]
+        return np.tile(self.weights_ / len(swaps), len(swaps)), factors
 
 
-def _readable(fitted: Factors, centre: float, scale: float) -> tuple[Floats, list[Floats]]:
+def _readable(
+    fitted: Descent, counts: Sequence[Ints], centre: float, scale: float
+) -> tuple[Floats, list[Floats]]:
     """Falling weights and unit columns for `centre + scale * fitted`.
 
-    Signs are flipped in pairs, so that columns sum to a positive number in every mode but the last.
+    Signs are flipped in pairs, so that columns sum to a positive number in every mode but the last that is
+    not tied. A matrix fits as well in any rotation, so it is given in that of its singular vectors.
     """
-    factors = Factors.of(fitted.matrices)
+    factors = Factors.of(with_mean_rows(fitted.factors, counts).matrices)
+    if len(factors.shape) == 2 and factors.rank <= min(factors.shape) and not fitted.nonneg:
+        (left, first), (right, second) = map(np.linalg.qr, factors.matrices)
+        one, values, other = np.linalg.svd(first @ second.T)
+        factors = Factors.of([left @ one * values, right @ other.T])
     if centre:
         constant = Factors.of([np.ones((size, 1)) for size in factors.shape])
         constant[0][:] = centre / scale
@@ -185,6 +254,9 @@ def _readable(fitted: Factors, centre: float, scale: float) -> tuple[Floats, lis
     units = [
         matrix / np.where(norm > 0, norm, 1) for matrix, norm in zip(factors.matrices, norms, strict=True)
     ]
-    signs = [np.where(unit.sum(axis=0) < 0, -1.0, 1.0) for unit in units[:-1]]
-    signs.append(np.prod(signs, axis=0))
+    signs = [np.where(unit.sum(axis=0) < 0, -1.0, 1.0) for unit in units]
+    last = max(range(len(units)), key=lambda mode: (mode not in fitted.tied, mode))
+    product, is_odd = np.prod(signs, axis=0), len(fitted.tied) == len(units) and len(units) % 2
+    for mode in fitted.tied if is_odd else [last]:
+        signs[mode] = signs[mode] * product
     return scale * norms.prod(axis=0), [unit * sign for unit, sign in zip(units, signs, strict=True)]

@@ -14,6 +14,8 @@ _SCORES = np.linspace(-4.0, 4.0, 161)
 
 def deviations(calibration: Calibration, forecast: Forecast, observe: Callable[[Floats], Floats]) -> Floats:
     """For a calibrated forecast, by quadrature over the normal scores of its draws."""
+    if observe(np.array([-np.inf, 0.25, 0.75, np.inf])).tolist() == [0, 0, 1, 1]:  # A mean is a probability.
+        return np.sqrt(forecast.mean * (1 - forecast.mean))
     weights = softmax(-0.5 * _SCORES**2)
 
     def some(rows: slice) -> Floats:

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tenfill.arrays import Floats
+from tenfill.arrays import Floats, Ints
 from tenfill.backends.factors import Factors
 from tenfill.backends.interface import Step
 from tenfill.backends.layout import Layout
 from tenfill.backends.solver import solve_rows
+from tenfill.data.symmetry import Symmetry
 from tenfill.runtime.jit import kernel
 from tenfill.runtime.threads import parallel_map
 
@@ -21,11 +22,14 @@ class Descent:
     momentum), and goes back if that raised the objective. This crosses the long flat stretches
     of CP fits several times faster. `squared_error` and `objective` belong to the start of the
     latest sweep, where they cost nothing to find.
+
+    The `tied` modes share one factor, but for the signs of its columns. The rows must have their images.
     """
 
     factors: Factors
     alpha: float
     nonneg: bool = False
+    tied: tuple[int, ...] = ()
     previous: Factors | None = None
     streak: int = 0
     squared_error: float = np.inf
@@ -44,23 +48,38 @@ class Descent:
 
     def afresh(self, dtype: type) -> "Descent":
         """A descent from the same factors, for other data or in another precision."""
-        return Descent(Factors.of(self.factors.matrices, dtype), self.alpha, self.nonneg)
+        return Descent(Factors.of(self.factors.matrices, dtype), self.alpha, self.nonneg, self.tied)
 
     def sweep(self, layout: Layout, tol: float) -> None:
         """Solve for every mode once. `tol` is a share of the objective; with 0 nothing counts as settled."""
         factors, before = self.factors, self.objective
         if self.previous is None:
+            if self.tied:
+                self._tie(factors[self.tied[0]].copy())
             self.previous = factors.copy()
         if not self._begin(layout, max(self.streak - 1, 0) / (self.streak + 2), before) and self.streak > 1:
             factors.stacked[:] = self.previous.stacked
             self.streak = 0
             self._begin(layout, 0.0, before)
         self.streak += 1
-        for mode in range(1, len(factors.shape)):
+        for mode in sorted({*range(1, len(factors.shape))} - {*self.tied[1:]}):
             # Near an exact fit, only residuals keep the digits that a Gram matrix loses.
             exact = self.squared_error < 1e-4 * layout.data.size
-            solve_rows(layout, factors, mode, self.alpha, step=Step(nonneg=self.nonneg, refine=exact))
+            self._solve(layout, mode, exact)
         self.quiet = self.quiet + 1 if tol and self.objective >= (1 - tol) * before else 0
+
+    def _solve(self, layout: Layout, mode: int, refine: bool) -> Floats:
+        """Solve for one mode. Tied ones all move, so each goes only its share of the way."""
+        factors = self.factors
+        errors = solve_rows(layout, factors, mode, self.alpha, step=Step(nonneg=self.nonneg, refine=refine))
+        if mode in self.tied:
+            new, old = factors[mode], factors[self.tied[-1]]
+            self._tie((new + (len(self.tied) - 1) * old * _signs(new, old)) / len(self.tied))
+        return errors
+
+    def _tie(self, shared: Floats) -> None:
+        for mode in self.tied:
+            self.factors[mode][:] = shared * _signs(shared, self.factors[mode])
 
     def _begin(self, layout: Layout, momentum: float, before: float) -> bool:
         """Step ahead, balance, and solve for the first mode. Says whether the objective had fallen."""
@@ -78,9 +97,7 @@ class Descent:
             )
 
         penalty = sum(parallel_map(step, range(len(spans))))
-        self.squared_error = float(
-            solve_rows(layout, factors, 0, self.alpha, step=Step(nonneg=self.nonneg, refine=True)).sum()
-        )
+        self.squared_error = float(self._solve(layout, 0, True).sum())
         self.objective = self.squared_error + self.alpha * penalty
         return self.objective <= before
 
@@ -90,6 +107,22 @@ class Descent:
             self.sweep(layout, tol)
             if self.settled:
                 return
+
+
+def _signs(one: Floats, other: Floats) -> Floats:
+    return np.where(np.einsum("ir,ir->r", one, other) < 0, -1, 1).astype(one.dtype)
+
+
+def tied_modes(symmetry: Symmetry) -> tuple[int, ...]:
+    """The modes that are swapped singly. Groups stay apart: what one drug does at its dose needs that."""
+    moved = [mode for mode in range(len(symmetry.swaps[0])) if len(symmetry.orbit(mode)) > 1]
+    return tuple(moved) if moved and moved == symmetry.orbit(moved[0]) else ()
+
+
+def mean_values(factors: Factors, symmetry: Symmetry, coords: Ints) -> Floats:
+    """The tensor's mean over the images of each cell."""
+    values = factors.values(symmetry.images(symmetry.canonical(coords)))
+    return values.reshape(len(symmetry.swaps), len(coords)).mean(axis=0)
 
 
 def _column_squares(matrix: Floats) -> Floats:

@@ -11,7 +11,8 @@ from tenfill.backends.factors import Factors
 from tenfill.backends.layout import Layout
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
-from tenfill.inference.als import Descent
+from tenfill.data.symmetry import Symmetry, with_images
+from tenfill.inference.als import Descent, mean_values, tied_modes
 from tenfill.inference.search import MAX_CHOSEN_RANK, Search, alive, filled
 from tenfill.inference.start import graph_start
 from tenfill.model.unseen import with_mean_rows
@@ -35,6 +36,15 @@ class Settings:
     max_iter: int
     tol: float
     seed: int
+    symmetry: Symmetry
+
+    def descent(self, factors: Factors, alpha: float) -> Descent:
+        """A descent from these factors."""
+        return Descent(factors, alpha, self.nonneg, tied_modes(self.symmetry))
+
+    def images(self, data: Dataset) -> Dataset:
+        """The rows under every swap."""
+        return data if len(self.symmetry.swaps) == 1 else data.transform(with_images, self.symmetry)
 
 
 @dataclass
@@ -53,15 +63,16 @@ def fit_cp(
     The two share `max_iter` sweeps. Also returns the estimates of the held-out rows, from between them.
     """
     train, held = split or (data, None)
+    train = settings.images(train)
     layouts = cache(partial(Layout.of, train))
     progress = stages.run(lambda: _begin(layouts, held, settings, stages))
     predicted = None
     if held is not None:
         progress = _sweep(progress, layouts, settings, settings.max_iter * 3 // 4, stages)
         factors = with_mean_rows(progress.descent.factors, train.counts)
-        predicted = factors.values(held.coords).astype(float)
-        progress.descent = Descent(factors, progress.descent.alpha, settings.nonneg)
-        layouts = cache(partial(Layout.of, data))
+        predicted = mean_values(factors, settings.symmetry, held.coords).astype(float)
+        progress.descent = settings.descent(factors, progress.descent.alpha)
+        layouts = cache(partial(Layout.of, settings.images(data)))
     return _sweep(progress, layouts, settings, settings.max_iter, stages), predicted
 
 
@@ -75,20 +86,18 @@ def _begin(
         own = np.random.default_rng([settings.seed, 1])
         start = stages.run(partial(graph_start, layout, rank or MAX_CHOSEN_RANK, own, spare=rank is None))
     if held is not None and (rank is None or alpha is None):
-        search = Search(layout, held, settings.nonneg, rng, stages)
+        search = Search(layout, held, settings.nonneg, settings.symmetry, rng, stages)
         best = search.best(start, rank, alpha)
         if best.error < _NEARLY_EXACT and settings.dtype is None:
-            search = Search(layouts(np.float64), held, settings.nonneg, rng, stages)
+            search = Search(layouts(np.float64), held, settings.nonneg, settings.symmetry, rng, stages)
             precise = Factors.of(alive(best.factors).matrices)
             best = search.best(precise, rank or precise.rank, alpha)
         kept = alive(best.factors)
-        return Progress(
-            Descent(kept if kept.rank and rank is None else best.factors, best.alpha, settings.nonneg)
-        )
+        return Progress(settings.descent(kept if kept.rank and rank is None else best.factors, best.alpha))
     factors = filled(
         start, rank or max(start.rank, _DEFAULT_RANK), 0.3 if start.rank else 1.0, settings.nonneg, rng
     )
-    return Progress(Descent(factors, _DEFAULT_ALPHA if alpha is None else alpha, settings.nonneg))
+    return Progress(settings.descent(factors, _DEFAULT_ALPHA if alpha is None else alpha))
 
 
 def _sweep(

@@ -7,7 +7,8 @@ import numpy as np
 from tenfill.backends.factors import Factors
 from tenfill.backends.layout import Layout
 from tenfill.data.observations import Observations
-from tenfill.inference.als import Descent
+from tenfill.data.symmetry import Symmetry
+from tenfill.inference.als import Descent, mean_values, tied_modes
 from tenfill.inference.start import random_components
 from tenfill.model.unseen import with_mean_rows
 from tenfill.runtime.progress import advance
@@ -38,6 +39,7 @@ class Search:
     layout: Layout
     held: Observations
     nonneg: bool
+    symmetry: Symmetry
     rng: np.random.Generator
     stages: Stages
 
@@ -99,13 +101,15 @@ class Search:
         )
 
         def stage() -> Candidate:
-            Descent(factors, alpha, self.nonneg).run(self.layout, sweeps, 1e-4)
+            Descent(factors, alpha, self.nonneg, tied_modes(self.symmetry)).run(self.layout, sweeps, 1e-4)
             return Candidate(factors, alpha, self._error(factors))
 
         return self.stages.run(stage)
 
     def _error(self, factors: Factors) -> float:
-        predicted = with_mean_rows(factors, self.layout.data.counts).values(self.held.coords)
+        predicted = mean_values(
+            with_mean_rows(factors, self.layout.data.counts), self.symmetry, self.held.coords
+        )
         return root_mean_square(self.held.values - predicted, self.held.weights)
 
 
