@@ -24,6 +24,7 @@ from tenfill.validation.calibration import Calibration, banded_quantiles, root_m
 
 LEAST_ROWS = 40  # To judge a regression by.
 _FOLDS = 10
+_USUAL_AMOUNT = 0.3  # The prior's deviation. Every correction is on the scale of the errors.
 _MOST_WIDTHS = 3.0  # A residual beyond this is an outlier, and says no more than one of this size.
 
 
@@ -137,7 +138,7 @@ class Regression:
 
     @staticmethod
     def of(held: Held, like: Calibration) -> "Regression | None":
-        """The regression, if on units that it has not seen it clearly lowers the error."""
+        """The regression, if on units that it has not seen it lowers the error by more than chance."""
         unit = np.unique(held.units, return_inverse=True)[1]
         if len(unit) < LEAST_ROWS or unit.max() < 2:
             return None
@@ -145,28 +146,29 @@ class Regression:
         typical = held.width.mean()
         root = np.sqrt(typical / held.width) / typical
         X, y, shifts = np.nan_to_num(held.corrections), held.errors, np.zeros(len(unit))
+        rows = X * root[:, None], y * root, unit
         for fold in np.unique(unit % _FOLDS):
             out = unit % _FOLDS == fold
-            shifts[out] = X[out] @ _ridge((X * root[:, None])[~out], (y * root)[~out])
+            shifts[out] = X[out] @ _ridge(*(column[~out] for column in rows))
         gains = np.bincount(unit, (y * root) ** 2 - ((y - shifts) * root) ** 2)
+        doubt = gains.std(ddof=1) / np.sqrt(len(gains))
         ratio = root_mean_square(y - shifts) / max(root_mean_square(y), 1e-300)
-        if gains.mean() <= 1.5 * gains.std(ddof=1) / np.sqrt(len(gains)) or ratio > 0.995:
+        if gains.mean() <= doubt or ratio > 0.995:
             return None
+        # A gain that was chosen for standing out is larger than the true one.
+        ratio = float(np.sqrt(1 - (1 - ratio**2) * (1 - (doubt / gains.mean()) ** 2)))
         centres, quantiles = banded_quantiles(held.mean + shifts, (y - shifts) / held.width)
-        amounts = _ridge(X * root[:, None], y * root)
+        amounts = _ridge(*rows)
         return Regression(amounts, replace(like, centres=centres, quantiles=quantiles), ratio)
 
 
-def _ridge(X: Floats, y: Floats) -> Floats:
-    """Least squares, in which each coefficient is shrunk the more, the less it stands out from its error."""
-    gram, pull = X.T @ X, X.T @ y
-    ridge = np.diag(gram) / len(y) + 1e-300
-    amounts = np.linalg.solve(gram + np.diag(ridge), pull)
+def _ridge(X: Floats, y: Floats, unit: Ints) -> Floats:
+    """The amounts' posterior mean. The rows of a `unit` are taken to share half of their error."""
+    gram, pull, counts = X.T @ X, X.T @ y, np.bincount(unit)
+    amounts, together = np.zeros(len(pull)), (1 + counts @ counts / len(unit)) / 2
     for _ in range(3):
-        ridge = np.minimum(np.mean((y - X @ amounts) ** 2) / (amounts**2 + 1e-100), 1e100) + 1e-9 * np.diag(
-            gram
-        )
-        amounts = np.linalg.solve(gram + np.diag(ridge + 1e-300), pull)
+        noise = together * max(np.mean((y - X @ amounts) ** 2), 1e-12)
+        amounts = np.linalg.solve(gram + noise / _USUAL_AMOUNT**2 * np.eye(len(pull)), pull)
     return amounts
 
 
