@@ -150,6 +150,18 @@ def test_each_quantity_has_its_own_family_and_bounds():
     assert (filled["upper_hum"].drop_nulls() % 1 == 0).all()
 
 
+def test_an_informed_model_draws_and_gives_chances_as_its_intervals_say(monkeypatch):
+    monkeypatch.setattr("tenfill.estimators.quantities._MAX_FOLDS", 1)
+    rows, model = HOLES["heat"][:1440] & ~HOLES["dust"][:1440], tenfill.Completer(n_jobs=1)
+    tenfill.complete(TABLE[:1440], MODES, PAIR, method=model)
+    heat, X = model.quantities_["heat"], TABLE[:1440].filter(rows)
+    (mean, lower, upper), draws = heat.predict_with_interval(X), heat.sample(X, 300)
+    assert (upper - lower).mean() < 0.7 * np.subtract(*heat.alone.predict_interval(X)[::-1]).mean()
+    np.testing.assert_allclose(heat.probability_above(X, upper), 0.05, atol=0.01)
+    assert 0.8 < ((lower < draws) & (draws < upper)).mean() < 0.98
+    assert 0.7 < heat.predict(X, return_std=True)[1].mean() / (mean - TRUTH["heat"][:1440][rows]).std() < 1.5
+
+
 @pytest.mark.parametrize("kind", [pl.DataFrame.clone, pl.DataFrame.to_pandas, pl.DataFrame.to_arrow])
 def test_added_and_merged_rows_have_every_quantity(kind):
     table = pl.concat([TABLE[:238], TABLE[:1]])

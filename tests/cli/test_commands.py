@@ -256,3 +256,23 @@ def test_a_failure_is_one_line_and_leaves_the_output_alone(folder, arguments, me
     assert message in result.stderr
     assert result.stderr.count("\n") == 1
     assert before == {path: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_features_tell_of_a_label_that_has_no_value():
+    rng = np.random.default_rng(0)
+    size, (site, item) = rng.uniform(0, 10, 40), np.indices((40, 8)).reshape(2, -1)
+    truth = size[site] * (1 + item / 8)
+    values = np.where(site < 4, np.nan, truth + rng.normal(0, 0.1, 320))
+    pl.DataFrame({"site": site, "item": item, "value": values}, nan_to_null=True).write_csv("sales.csv")
+    pl.DataFrame({"id": range(40), "size": size}).write_csv("sites.csv", separator=";", decimal_comma=True)
+    result = run("complete", "sales.csv", "--features", "Site=sites.csv")
+    errors = pl.read_csv(io.StringIO(result.stdout))["value"] - truth
+    assert errors[:32].abs().mean() < 0.2 * truth.std()
+    for wrong, status, message in [
+        (["--features", "site=sites.csv", "-o", "sites.csv"], 1, "is an input"),
+        (["--features", "place=sites.csv"], 1, "'place' names no mode"),
+        (["--features", "sites.csv"], 2, "MODE=FILE"),
+    ]:
+        assert message in run("complete", "sales.csv", *wrong, status=status).stderr
+    run("fit", "sales.csv", "--features", "site=sites.csv", "-o", "model")
+    assert tenfill.load("model").predict([[0, 0]])[0] == pytest.approx(truth[0], abs=0.3 * truth.std())

@@ -16,11 +16,13 @@ from tenfill.data.keys import hash_rows
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError
 from tenfill.estimators.base import BaseCompleter
+from tenfill.estimators.deviation import deviations
+from tenfill.estimators.inputs import read_thresholds
 from tenfill.table.columns import concatenate
 from tenfill.table.quantities import with_code
 from tenfill.table.schema import Cells, Recoding, Schema
 from tenfill.table.wanted import CELLS_PER_CHUNK
-from tenfill.validation.calibration import Calibration, banded_quantiles, root_mean_square
+from tenfill.validation.calibration import Calibration, Forecast, banded_quantiles, root_mean_square
 
 LEAST_ROWS = 40  # To judge a regression by.
 _FOLDS = 10
@@ -248,16 +250,13 @@ class Informed(BaseCompleter):
 
     @property
     def family_(self) -> str:
-        """The family of the quantity's own model."""
-        return self.alone.family_
+        """The family of the quantity's own model, or "real" under a method that has none."""
+        return getattr(self.alone, "family_", "positive" if getattr(self.alone, "nonneg", False) else "real")
 
     @property
     def bounds_(self) -> tuple[float, float]:
         """The limits of the quantity's own model, within those of its family."""
-        family = getattr(self.alone, "family_", "real")
-        lower, upper = getattr(
-            self.alone, "bounds_", (0 if getattr(self.alone, "nonneg", 0) else -np.inf, np.inf)
-        )
+        (lower, upper), family = getattr(self.alone, "bounds_", (-np.inf, np.inf)), self.family_
         return lower if family == "real" else max(lower, 0), min(upper, 1) if family == "binary" else upper
 
     def _fit(self, *_: Any) -> None:
@@ -267,8 +266,7 @@ class Informed(BaseCompleter):
         return self._corrected(cells)[0]
 
     def _observe(self, latent: Floats) -> Floats:
-        is_whole = getattr(self.alone, "family_", None) in ("count", "binary")
-        return np.clip(np.rint(latent) if is_whole else latent, *self.bounds_)
+        return np.clip(np.rint(latent) if self.family_ in ("count", "binary") else latent, *self.bounds_)
 
     def _corrected(self, cells: Cells) -> tuple[Floats, Floats, list[tuple[Bools, Regression]]]:
         """The estimates, the widths of the model's own intervals, and the rows of each regression."""
@@ -281,10 +279,8 @@ class Informed(BaseCompleter):
         return np.clip(mean, *self.bounds_), width, used
 
     def _with_interval(self, cells: Cells, level: float) -> tuple[Floats, Floats, Floats]:
-        (mean, width, used), limits = (
-            self._corrected(cells),
-            np.array(self.alone.predict_cells(cells, level)[1:]),
-        )
+        mean, width, used = self._corrected(cells)
+        limits = np.array(self.alone.predict_cells(cells, level)[1:])
         for rows, own in used:
             limits[:, rows] = self._observe(
                 np.array(own.calibration.interval(mean[rows], width[rows], level))
@@ -302,13 +298,25 @@ class Informed(BaseCompleter):
             draws[:, rows] = self._observe(mean[rows] + own.ratio * (draws[:, rows] - own_mean[rows]))
         return draws
 
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        if not return_std:
+            return super().predict(X)
+        (mean, width, used), std = self._corrected(self._cells(X)), self.alone.predict(X, True)[1]
+        for rows, own in used:
+            std[rows] = deviations(
+                own.calibration, Forecast(mean[rows], mean[rows], width[rows]), self._observe
+            )
+        return mean, std
+
     def probability_above(self, X: Any, threshold: Any) -> Floats:
         """The probability that a new observation at each of the cells `X` exceeds the `threshold`: (n,)."""
-        chances, (mean, width, used) = (
-            self.alone.probability_above(X, threshold),
-            self._corrected(self._cells(X)),
-        )
-        limits, (least, greatest) = np.broadcast_to(np.asarray(threshold, float), len(mean)), self.bounds_
+        cells = self._cells(X)
+        return self._chance_above(cells, read_thresholds(threshold, len(cells.coords)))
+
+    def _chance_above(self, cells: Cells, limits: Floats) -> Floats:
+        mean, width, used = self._corrected(cells)
+        chances, (least, greatest) = self.alone._chance_above(cells, limits), self.bounds_
+        limits = np.broadcast_to(limits, len(mean))
         edges = np.floor(limits) + 0.5 if self.family_ == "count" else limits
         for rows, own in used:
             rows = rows & (least <= limits) & (limits < greatest)

@@ -27,7 +27,7 @@ from tenfill.estimators.informed import (
     with_width,
 )
 from tenfill.estimators.settings import real_number, seed_of
-from tenfill.table.quantities import Quantities
+from tenfill.table.quantities import Quantities, Quantity
 from tenfill.table.schema import MAX_MODES
 from tenfill.table.source import find_name
 from tenfill.validation.baselines import fit_additive
@@ -46,9 +46,9 @@ def fit_quantities(estimator: BaseCompleter, quantities: Quantities) -> list[Fit
     maker = _Maker.of(estimator, [own.name for own in quantities.members])
     fits = [maker.alone(quantities, index) for index in range(len(quantities.members))]
     free = [index for index, fit in enumerate(fits) if not getattr(fit.model, "companions_", None)]
-    if len(free) < 2:
-        return fits
     schema, members = quantities.schema, quantities.members
+    if len(free) < 2 or not any(_can_learn(members[index]) for index in free):
+        return fits
     residuals = {index: ByCell.residuals(schema, members[index].rows, fits[index]) for index in free}
     for group in _related(quantities, residuals):
         some = Quantities(schema, [members[index] for index in group])
@@ -71,7 +71,7 @@ class _Maker:
     @staticmethod
     def of(estimator: BaseCompleter, names: list[str]) -> "_Maker":
         given = estimator.get_params(deep=False)
-        if given.get("time_budget") is not None:  # Half of it is kept for the trials and the joint fits.
+        if given.get("time_budget") is not None:  # Three quarters are for the trials and the joint fits.
             given["time_budget"] = real_number("time_budget", given["time_budget"]) / (4 * len(names))
         settings = {name: dict(given) for name in names}
         for key, default in BY_QUANTITY.items():
@@ -108,6 +108,11 @@ class _Maker:
         return Fit(self.kind(**settings).fit_problem(problem), recoding)
 
 
+def _can_learn(quantity: Quantity) -> bool:
+    """Whether it has holes, and rows enough for the folds to hold out what a regression needs."""
+    return quantity.n_wanted > 0 and len(quantity.rows) >= 3 * LEAST_ROWS
+
+
 def _units(rows: Observations) -> tuple[float, float]:
     moments = LocalDataset(rows).moments
     return moments.mean, moments.deviation or 1.0
@@ -137,7 +142,7 @@ def _related(quantities: Quantities, residuals: dict[int, ByCell]) -> list[list[
         links[pair] = any(map(_go_together, *(signs[index] for index in pair)))
     labels = connected_components(links, directed=False)[1]
     groups = [np.flatnonzero(labels == label).tolist() for label in np.unique(labels)]
-    return [group for group in groups if group[1:] and any(quantities.members[i].n_wanted for i in group)]
+    return [group for group in groups if group[1:] and any(_can_learn(quantities.members[i]) for i in group)]
 
 
 def _go_together(one: ByCell, other: ByCell) -> bool:
