@@ -127,15 +127,10 @@ def choose_variables(variables: Mapping[Any, Any], wanted: Any, name: str) -> li
     else:
         axes = [*variables.values(), *(axis for own in variables.values() for axis in own.coords.values())]
         bounds = {axis.attrs.get("bounds") for axis in axes}
-        usable = {
-            key: array.ndim
-            for key, array in variables.items()
-            if array.dtype.kind in "fiu"
-            and array.name not in bounds
-            and not {"flag_values", "flag_masks"} & array.attrs.keys()
-        }
-        least = min(max([1, *usable.values()]), 2)
-        keys = [key for key in usable if usable[key] >= least] or list(variables)[: len(variables) == 1]
+        usable = {key: own for key, own in variables.items() if own.name not in bounds}
+        least = 1 + any(own.ndim > 1 for own in usable.values())
+        keys = [key for key, own in usable.items() if own.ndim >= least]
+        keys = [key for key in keys if _is_measured(usable[key])] or keys[: len(keys) == 1]
     if not keys:
         raise InputError(
             f"{name} has no variable to fill. Choose among {listed(list(variables))} with --value "
@@ -145,6 +140,10 @@ def choose_variables(variables: Mapping[Any, Any], wanted: Any, name: str) -> li
     for key in keys:
         sets.setdefault((str(key).rpartition("/")[0], frozenset(variables[key].dims)), []).append(key)
     return list(sets.values())
+
+
+def _is_measured(array: Any) -> bool:
+    return array.dtype.kind in "fiu" and not {"flag_values", "flag_masks"} & array.attrs.keys()
 
 
 def _variable(keys: list[Any], wanted: Any, name: str) -> Any:

@@ -23,7 +23,7 @@ _QUANTITY = re.compile(
     r"([ _]?(name|code))?",
     re.IGNORECASE,
 )
-_MOST_FOUND, _LEAST_ROWS = 16, 100  # More quantities, or shorter ones, are better off in one fit.
+_MOST_FOUND, _LEAST_ROWS = 16, 150  # More quantities, or shorter ones, are better off in one fit.
 
 
 @dataclass(frozen=True)
