@@ -90,7 +90,7 @@ def plot_series(
     figure, grid = panels(len(cells), 1, 0.7 + 1.75 * len(cells), sharex=is_whole)
     for axes, cell, key in zip(grid.flat, cells, fibre_keys(cells, index), strict=True):
         title = cell_caption(
-            [(m, m.labels[cell[k]]) for k, m in enumerate(schema.modes) if k != index], 80, 60
+            [(m, m.labels[cell[k]]) for k, m in enumerate(schema.modes) if k != index], 70, 60
         )
         if key not in keys:
             raise InputError(f"The series {title} has no rows.")
@@ -105,7 +105,8 @@ def plot_series(
             shown.figures[shown.filled] = np.column_stack(estimates)
         _draw(axes, line, shown.coords[:, index], shown)
         name_axes(axes, title=title)
-        note = f"{shown.filled.sum():,} of its {own.filled.sum():,} fills"
+        note = f"{len(shown.filled):,} of its {len(own.filled):,} points"
+        note += f", and {shown.filled.sum():,} of its {own.filled.sum():,} fills" if own.filled.any() else ""
         axes.set_title(note if len(shown.filled) < len(own.filled) else "", loc="right", fontsize=SMALL)
     figure.supxlabel(line.name, fontsize=SMALL + 0.5, color=INK)
     figure.supylabel(caption(name), fontsize=SMALL + 0.5, color=INK)
