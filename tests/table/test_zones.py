@@ -8,14 +8,16 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from click.testing import CliRunner
 
 import tenfill
+from tenfill.cli import main
 from tenfill.table.columns import read_columns
-from tenfill.table.mode import Mode
+from tenfill.table.schema import Schema
 from tenfill.table.source import Dialect
 from tenfill.table.zones import Zone, joined
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::tenfill.TenfillWarning")
 
 # The clocks of Berlin went back on 27 October 2024, and showed 02:00 twice.
 HOURS = pd.date_range("2024-10-26 12:00", periods=30, freq="h", tz="Europe/Berlin")
@@ -38,8 +40,7 @@ HOLDERS = {
 
 
 def mode_of(table):
-    column = read_columns(table)[0]
-    return Mode.of("time", column.labels, None, ordered=True, zone=column.zone).with_order(None)
+    return Schema.of(read_columns(table)).modes[0]
 
 
 @pytest.mark.parametrize("holder", HOLDERS)
@@ -94,7 +95,38 @@ def test_wall_clock_times_lead_back_to_their_moments(name):
     assert (back <= moments).all()  # Of a repeated hour, the first.
 
 
-def test_a_saved_model_keeps_the_offsets(tmp_path):
-    X = pd.concat([HOLDERS["text"], HOLDERS["text"].assign(site="b")])
-    tenfill.CPCompleter(rank=1, n_jobs=1).fit(X, np.arange(60.0)).save(tmp_path / "model")
-    np.testing.assert_array_equal(tenfill.load(tmp_path / "model").schema_.modes[0].local(UTC), WALL)
+def long_table(times):
+    table = pd.concat([pd.DataFrame({"time": times, "site": site}) for site in "ab"], ignore_index=True)
+    return table.assign(level=np.sin(np.arange(len(table))))
+
+
+def assert_local(model):
+    np.testing.assert_array_equal(model.schema_.modes[0].local(UTC), WALL)
+
+
+@pytest.mark.parametrize("holder", ["pandas", "python offsets", "text"])
+def test_the_zone_outlasts_an_update_and_a_file(holder, tmp_path):
+    table = long_table(pd.DataFrame(HOLDERS[holder]).iloc[:, 0])
+    early, late = table[table.index % 30 < 10], table[table.index % 30 >= 10]
+    model = tenfill.Completer(n_jobs=1).fit(early.iloc[:, :2], early["level"])
+    model.update(late.iloc[:, :2], late["level"]).save(tmp_path / "model")
+    assert_local(tenfill.load(tmp_path / "model"))
+
+
+@pytest.mark.parametrize("hold", [lambda frame: frame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("wide", [False, True])
+def test_complete_keeps_the_zone_and_fills_its_gaps(hold, wide):
+    table, model = long_table(HOURS.delete([14, 15])), tenfill.CPCompleter(1, n_jobs=1)
+    table = table.pivot(index="time", columns="site", values="level").reset_index() if wide else table
+    filled = tenfill.complete(hold(table.rename_axis(columns=None)), labels=["time"], method=model)
+    assert_local(model)
+    assert sorted(set(pl.DataFrame(filled)["time"].dt.epoch("s"))) == UTC.tolist()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_the_command_keeps_the_zone(suffix, tmp_path):
+    source, model = tmp_path / f"in.{suffix}", tmp_path / "model"
+    getattr(long_table(HOURS), f"to_{suffix}")(source, index=False)
+    result = CliRunner().invoke(main, ["fit", str(source), "--method", "cp", "--rank", "1", "-o", str(model)])
+    assert result.exit_code == 0, result.output
+    assert_local(tenfill.load(model))

@@ -1,7 +1,7 @@
 """The labels of each mode, and their integer codes."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -14,6 +14,7 @@ from tenfill.errors import InputError, LimitError
 from tenfill.table.columns import Column, as_objects, listed_labels, union
 from tenfill.table.mode import Mode
 from tenfill.table.source import Dialect, by_mode
+from tenfill.table.zones import Zone, joined
 
 MIN_MODES, MAX_MODES = 2, 8
 
@@ -23,11 +24,13 @@ class Cells:
     """Cells to predict. In `coords`, (n, n_modes) int32, the code -1 - k stands for `unseen[mode][k]`.
 
     `positions[mode]` places those unseen labels on the mode's line, with NaN where they have no place.
+    `zones`, if known, gives each mode's zone with the offsets that the cells' own labels add.
     """
 
     coords: Ints
     unseen: tuple[Array, ...]
     positions: tuple[Floats, ...]
+    zones: tuple[Zone | None, ...] = field(default=(), kw_only=True)
 
     @staticmethod
     def known(coords: Ints) -> "Cells":
@@ -93,7 +96,8 @@ class Schema:
             # In an estimator's X, a list may well put 1.1 before 1.10.
             measures = asked is not None and (order is None or dialect is not None)
             labels = union([columns[other].labels for other in orbit]) if orbit[1:] else column.labels
-            mode = Mode.of(column.name, labels, dialect, ordered=measures or bool({*orbit} & {*series}))
+            measures = measures or bool({*orbit} & {*series})
+            mode = Mode.of(column.name, labels, dialect, ordered=measures, zone=column.zone)
             is_ordered = asked is not None or (mode.is_temporal and ordered is not False)
             modes.append(mode.with_order(order) if is_ordered else mode)
         return Schema(tuple(modes), symmetry)
@@ -131,7 +135,8 @@ class Schema:
     def encode(self, columns: Sequence[Column], dialect: Dialect | None = None) -> Cells:
         """The codes of the rows of `columns`, one for each mode in order."""
         recoding = self.recoding([column.labels for column in columns], dialect)
-        return recoding([column.codes for column in columns])
+        zones = (mode.zone_with(c.labels, c.zone) for mode, c in zip(self.modes, columns, strict=True))
+        return replace(recoding([column.codes for column in columns]), zones=tuple(zones))
 
     def recoding(self, labels: Sequence[Array], dialect: Dialect | None = None) -> "Recoding":
         """The way to this schema's codes from places among any `labels`, an array for each mode."""
@@ -184,6 +189,8 @@ class Schema:
                     f"{labels[np.isnan(places)][0]!r} has no place in the order of {mode.name!r}."
                 )
             modes.append(mode.appended(labels, None if mode.positions is None else places))
+        for index, zone in enumerate(cells.zones):
+            modes[index] = replace(modes[index], zone=joined(modes[index].zone, zone))
         return replace(self, modes=tuple(modes)), cells.appended(self.shape)
 
 
