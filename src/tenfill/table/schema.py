@@ -24,7 +24,7 @@ class Cells:
     """Cells to predict. In `coords`, (n, n_modes) int32, the code -1 - k stands for `unseen[mode][k]`.
 
     `positions[mode]` places those unseen labels on the mode's line, with NaN where they have no place.
-    `zones`, if known, gives each mode's zone with the offsets that the cells' own labels add.
+    `zones`, if any mode has one, gives each one's with the offsets that the cells' own labels add.
     """
 
     coords: Ints
@@ -135,8 +135,8 @@ class Schema:
     def encode(self, columns: Sequence[Column], dialect: Dialect | None = None) -> Cells:
         """The codes of the rows of `columns`, one for each mode in order."""
         recoding = self.recoding([column.labels for column in columns], dialect)
-        zones = (mode.zone_with(c.labels, c.zone) for mode, c in zip(self.modes, columns, strict=True))
-        return replace(recoding([column.codes for column in columns]), zones=tuple(zones))
+        zones = tuple(mode.zone_with(c.labels, c.zone) for mode, c in zip(self.modes, columns, strict=True))
+        return replace(recoding([column.codes for column in columns]), zones=zones if any(zones) else ())
 
     def recoding(self, labels: Sequence[Array], dialect: Dialect | None = None) -> "Recoding":
         """The way to this schema's codes from places among any `labels`, an array for each mode."""
