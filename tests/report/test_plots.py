@@ -3,6 +3,7 @@ import pytest
 
 import tenfill
 from tenfill.report import evaluate, plots
+from tenfill.report.page import render_page
 from tenfill.report.plots.missing import binned_density
 from tenfill.report.wording import label_text, number
 
@@ -73,3 +74,17 @@ def test_wording():
         "1,234,568",
         "1e-09",
     ]
+
+
+def test_spare_components_are_marked_unstable():
+    rng = np.random.default_rng(0)
+    X = np.indices((14, 12, 10)).reshape(3, -1).T
+    y = np.einsum("ir,jr,kr->ijk", *(rng.normal(size=(n, 2)) for n in (14, 12, 10))).ravel()
+    evaluation = evaluate(X, y + rng.normal(0, 0.3, len(y)), methods=["cp"], rank=4, alpha=0.05, n_jobs=1)
+    figure = plots.plot_factors(evaluation)
+    verdicts = [axes.get_title("left").split()[-2] for axes in figure.axes[:4]]
+    assert verdicts == ["stable:", "stable:", "unstable:", "unstable:"]
+    assert figure.get_supxlabel() == "rank 4, ridge 0.05 (given)"
+    assert "only numbers 1, 2 can be published" in render_page(evaluation)
+    with pytest.raises(tenfill.InputError, match="each of the 4"):
+        plots.plot_factors(evaluation.cp_model, stability=[1])

@@ -118,6 +118,7 @@ def compare(
         split,
         train,
         held,
+        is_held,
         tuple(sorted(results, key=lambda result: result.rmse)),
         tuple(sorted(_baselines(train, held, split), key=lambda score: score.rmse)),
         {name: str(error) for name, error in refusals.items()},

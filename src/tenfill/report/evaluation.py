@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 from sklearn.base import clone
 
-from tenfill.arrays import Floats, Ints
+from tenfill.arrays import Bools, Floats, Ints
 from tenfill.data.keys import hash_rows
 from tenfill.data.observations import Observations
 from tenfill.estimators.base import BaseCompleter
@@ -22,6 +22,7 @@ from tenfill.validation.report import Outlier
 
 COVERAGE_LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 OUTLIER_SCORE = 5.0
+STABLE = 0.95  # The congruence above which two components count as the same.
 _MAX_OUTLIERS = 20
 _CURVE_ROWS = 5000
 
@@ -56,7 +57,7 @@ class Result(Score):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """Methods and baselines, fitted to the rows `train` and scored on the rows `held`.
+    """Methods and baselines, fitted to the rows `train` and scored on those `held`, which `is_held` marks.
 
     `results` and `baselines` each run from the lowest RMSE up. `skipped` says why a method could
     not run, `value` names the values, and `level` is that of the intervals.
@@ -65,6 +66,7 @@ class Evaluation:
     holdout: Holdout
     train: Observations
     held: Observations
+    is_held: Bools
     results: tuple[Result, ...]
     baselines: tuple[Score, ...]
     skipped: dict[str, str]
@@ -85,6 +87,14 @@ class Evaluation:
     def cp_model(self) -> CPCompleter | None:
         """The best CPCompleter among the methods, if there is one."""
         return next((r.model for r in self.results if isinstance(r.model, CPCompleter)), None)
+
+    @cached_property
+    def stability(self) -> Floats | None:
+        """`CPCompleter.stability` for the components of `cp_model`, on the rows that it saw."""
+        if (model := self.cp_model) is None:
+            return None
+        problem = next(result.problem for result in self.results if result.model is model)
+        return model.problem_stability(problem.hiding(self.is_held))
 
     @cached_property
     def refitted(self) -> BaseCompleter:

@@ -8,10 +8,10 @@ import jinja2
 import matplotlib.style
 
 from tenfill.report import plots
-from tenfill.report.evaluation import Evaluation
+from tenfill.report.evaluation import STABLE, Evaluation
 from tenfill.report.plots.canvas import Plot
 from tenfill.report.plots.series import time_mode
-from tenfill.report.wording import label_text, local_label, mode_name, number, percent, shortened
+from tenfill.report.wording import congruence, label_text, local_label, mode_name, number, percent, shortened
 from tenfill.storage.atomic import replacing
 
 # Text stays text, so that a label can be searched for; the salt makes the page the same on each run.
@@ -39,14 +39,14 @@ def render_page(evaluation: Evaluation, title: str | None = None) -> str:
     )
     environment.filters |= {
         function.__name__: function
-        for function in (label_text, local_label, mode_name, number, percent, shortened)
+        for function in (congruence, label_text, local_label, mode_name, number, percent, shortened)
     } | {"svg": _svg}
     with matplotlib.style.context(["default", _SVG_STYLE]):
         along = time_mode(evaluation.schema, numbers=False)
         if along is None:  # The method may have found an order by itself.
             along = time_mode(evaluation.best.model.schema_, numbers=False)
         page = environment.get_template("page.html")
-        return page.render(evaluation=evaluation, title=title, plots=plots, along=along)
+        return page.render(evaluation=evaluation, title=title, plots=plots, along=along, stable=STABLE)
 
 
 def _svg(plot: Plot) -> str:

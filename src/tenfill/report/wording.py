@@ -65,6 +65,11 @@ def percent(share: float | None) -> str:
     return f"{share:.1%}" if share >= 0.01 or not share else f"{100 * share:.2g}%"
 
 
+def congruence(value: float) -> str:
+    """A stability to two decimals, rounded down so that it never seems to pass a mark that it misses."""
+    return f"{np.floor(100 * value + 1e-6) / 100:.2f}"
+
+
 def aligned(rows: list[list[str]]) -> list[str]:
     """Lines of a table whose first column is set to the left, and the others to the right."""
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
