@@ -202,3 +202,33 @@ def test_the_cells_that_a_label_has_describe_it(monkeypatch):
     informed = error()
     monkeypatch.setattr("tenfill.graph.company._LEAST_LABELS", np.inf)
     assert informed < 0.7 * error()
+
+
+@pytest.mark.filterwarnings("ignore::tenfill.TenfillWarning")
+@pytest.mark.parametrize("seed", range(8))
+def test_any_small_table_gives_finite_estimates_that_survive_a_file(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    known, items = rng.choice([1, 2, 3, 8, 40]), rng.choice([1, 2, 9])
+    count = known + 3
+    columns = {
+        "constant": np.ones(count),
+        "empty": np.full(count, np.nan),
+        "huge": 1e300 * rng.standard_normal(count),
+        "tiny": 1e-300 * rng.random(count),
+        "name": [f"n{code}" for code in range(count)],
+        "only new": np.where(np.arange(count) < known, np.nan, 1.5),
+        "flag": rng.random(count) < 0.3,
+        "lat": np.where(rng.random(count) < 0.3, np.nan, rng.integers(4, size=count)),
+        "lon": 1e200 * rng.random(count),
+        "level": rng.integers(5, size=count),
+    }
+    table = described(**{name: own for name, own in columns.items() if name == "empty" or rng.random() < 0.6})
+    X = np.argwhere(np.ones((count, items)))
+    y = [rng.standard_normal(len(X)), rng.poisson(2, len(X)), np.ones(len(X)), np.exp(3.0 * (X[:, 0] % 7))][
+        seed % 4
+    ]
+    seen, ordered = X[:, 0] < known, [0] if seed % 3 == 0 else None
+    model = tenfill.Completer(features={0: table}, ordered=ordered, n_jobs=1).fit(X[seen], y[seen])
+    model.save(tmp_path / "model", observations=True)
+    assert np.isfinite(model.predict_with_interval(X)).all()
+    assert_array_equal(tenfill.load(tmp_path / "model").predict(X), model.predict(X))

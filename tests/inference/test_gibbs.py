@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from scipy.stats import f as fisher
 from scipy.stats import invwishart
 
@@ -26,8 +27,9 @@ from tenfill.model import noise
 from tenfill.model.likelihoods import LIKELIHOODS
 from tenfill.model.likelihoods.real import Student
 from tenfill.model.noise import Noise
-from tenfill.model.priors import PRIORS, markov, wishart
+from tenfill.model.priors import PRIORS, featured, markov, wishart
 from tenfill.model.priors.base import Covariates
+from tenfill.model.priors.design import Design, Group
 from tenfill.runtime.jit import callback
 
 LIMIT = 4.5  # Standard errors.
@@ -117,6 +119,63 @@ def prior_step(name):
     return replicate
 
 
+def featured_step(name):
+    """Replicates of features' trusts, scales and coefficients, with residuals under the prior of this name."""
+    columns = np.random.default_rng(0).standard_normal((7, 6), np.float32)
+    levels = csr_array(np.eye(2, dtype=np.float32)[:, [0, 1, 1, 0, 1, 1]])
+    groups = Group(columns[3:], np.array([[1, 1, 1, 1], [4, 1, 0.1, 0.01]])), Group(levels, np.ones((1, 2)))
+    is_plain = name == "exchangeable"
+    weights = np.array([0.2, 1, 1, 3, 0.5, 2]) if is_plain else None
+    known = Covariates(LINE.positions, Design(columns[:3], groups if is_plain else ()), weights)
+    design = np.vstack([columns, levels.toarray()]).T[:, : known.design.width]
+    roots = np.sqrt(weights)[:, None] if is_plain else 1
+
+    def trust(choices, rng):
+        return rng.choice(choices[1:]) * (rng.random() < 0.5)
+
+    def statistics(prior, rows):
+        used = prior.variances > 0
+        residuals = prior.mean + roots * (rows - design @ prior.coefficients - prior.mean)
+        standard = prior.coefficients[used] / np.sqrt(prior.variances[used, None]) / prior.scales
+        return [
+            *prior_statistics(prior.rest, residuals, LINE),
+            *np.log(prior.variances + 1e-5),
+            *np.log(prior.scales),
+            prior.scales @ prior.scales,
+            *(np.sum(standard[own] ** 2 - 1) for own in (slice(used[:3].sum()), slice(used[:3].sum(), None))),
+        ]
+
+    def replicate(rng, sampler):
+        rest, residuals = prior_and_rows(name, LINE, 2, rng)
+        variances = [[trust(featured.SINGLE_TRUSTS, rng) for _ in range(3)]]
+        variances += [
+            trust(featured.GROUP_TRUSTS, rng) * rng.choice(own.spectra) for own in known.design.groups
+        ]
+        variances, scales = np.concatenate(variances), np.abs(rng.standard_normal(2))
+        coefficients = np.sqrt(variances)[:, None] * scales * rng.standard_normal((len(variances), 2))
+        fitted = (design @ coefficients).astype(np.float32)
+        rows = (fitted + rest.mean + (residuals - rest.mean) / roots).astype(np.float32)
+        after = prior = featured.Featured(
+            rest.mean, rest.precision, rest, coefficients, fitted, variances, scales
+        )
+        for _ in range(2):
+            after = after.redrawn(rows, known, sampler)
+        np.testing.assert_allclose(after.fitted, design @ after.coefficients, atol=1e-4)
+        return statistics(prior, rows), statistics(after, rows)
+
+    return replicate
+
+
+def scales_step(rng, sampler):
+    """The scales of features' coefficients, given those alone."""
+    scales, variances = np.abs(rng.standard_normal(20)), np.array([0.5, 0, 2, 1])
+    coefficients = np.sqrt(variances)[:, None] * scales * rng.standard_normal((4, 20))
+    return [
+        [np.log(own).mean(), own @ own]
+        for own in (scales, featured._draw_scales(coefficients, variances, scales, sampler))
+    ]
+
+
 def shape_step(rng, sampler):
     """The shape of the labels' scales, given their errors alone."""
     shape, counts = rng.choice(noise.SHAPES), np.full(12, 20.0)
@@ -202,8 +261,10 @@ def sweep(chain, target, _):
 
 STEPS = {
     **{name: (prior_step(name), 700) for name in PRIORS},
+    **{f"features, {name}": (featured_step(name), 1200) for name in PRIORS},
     "censored rows": (chain_step(draw_rows, censored=True), 400),
     "censored noise": (chain_step(draw_noise, censored=True), 400),
+    "scales": (scales_step, 2000),
     "shape": (shape_step, 3000),
     "noise": (chain_step(draw_noise), 250),
     **{f"rows under {name}": (chain_step(draw_rows, prior=name), 250) for name in PRIORS},
@@ -214,6 +275,12 @@ DRAWS = {
     ("wishart", "draw_precision", "standard_normal"): "exchangeable",
     ("wishart", "draw_precision", "chisquare"): "exchangeable",
     ("wishart", "draw_mean", "standard_normal"): "exchangeable",
+    ("featured", "_draw_stretches", "standard_normal"): "features, markov",
+    ("featured", "_draw_scales", "chisquare"): "scales",
+    ("featured", "_draw_scales", "exponential"): "scales",
+    ("featured", "_draw_luck", "gumbel"): "features, markov",
+    ("featured", "_regressed", "standard_normal"): "features, markov",
+    ("featured", "_draw_group", "standard_normal"): "features, exchangeable",
     ("noise", "with_precision", "standard_gamma"): "noise",
     ("noise", "with_scales", "standard_gamma"): "noise",
     ("noise", "_draw_shape", "gumbel"): "shape",

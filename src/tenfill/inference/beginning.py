@@ -67,9 +67,7 @@ def begin(targets: Sequence[Target], count: int, likelihood: Likelihood, seed: i
     if sample.ranges is not None:  # Each range stands at its mean, and so hides some of the variance.
         variance = max(1 - np.var(start.values(sample.coords)), 0.1)
     noise = Noise.even(float(1 / variance), sum(layout.shape))
-    priors = [
-        Featured.around(plain_prior(own), own) if own.design else plain_prior(own) for own in covariates
-    ]
+    priors = [Featured.of(known) or plain_prior(known) for known in covariates]
     width = next(width for width in WIDTHS if width >= start.rank)
     return [
         Chain(start, priors, noise, likelihood, (seed << 8) + index).widened(width) for index in range(count)

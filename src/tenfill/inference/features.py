@@ -26,15 +26,20 @@ from tenfill.table.schema import Schema
 from tenfill.validation.components import label_counts
 
 _PROBES = 200  # Fibres, whose values say how alike two labels are.
+_FEW_LACKING = 0.02  # A fold that lacks a smaller share of the labels needs no regression for them.
 
 
 @dataclass(frozen=True)
 class SideInformation:
-    """The chains' `covariates`, and the design of each mode's table, for its known and described labels."""
+    """The chains' `covariates`, and the design of each mode's table, for its known and described labels.
+
+    The whole of the data has `size` rows.
+    """
 
     schema: Schema
     covariates: tuple[Covariates, ...]
     tables: tuple[Design | None, ...]
+    size: int
 
     @staticmethod
     def of(data: Dataset, schema: Schema, features: Sequence[Features | None]) -> "SideInformation":
@@ -55,9 +60,11 @@ class SideInformation:
                 design = Design(
                     np.vstack([design.singles, standardised(activity, size)]), (*design.groups, *groups)
                 )
-            covariates.append(replace(line, design=design) if design.width else line)
+            # Drawing the coefficients should cost less than a sweep.
+            period = int(np.clip(round(design.width * (size + 400) / (5 * data.size + 30_000)), 1, 8))
+            covariates.append(replace(line, design=design, period=period) if design.width else line)
             tables.append(table if table and table.width else None)
-        return SideInformation(schema, tuple(covariates), tuple(tables))
+        return SideInformation(schema, tuple(covariates), tuple(tables), data.size)
 
     def sized(self, units: Units, data: Dataset) -> Units:
         """The units of `data`, in which labels without rows have the sizes that their features show."""
@@ -90,18 +97,17 @@ class SideInformation:
             if self.covariates[mode].design is None:
                 continue
             line, table, smoother = Covariates(self.schema.positions[mode]), self.tables[mode], None
-            if table and len(_without_rows(table, counts)):
-                values = _values(posterior, data, mode, learners(line, counts))
-                smoother = Smoother.of(table, line, counts, values)
-            lacking = np.flatnonzero(
-                (counts == 0) & (not line.unit)
-            )  # Along an order the chain's rows serve.
+            # Along an order, the chain's own rows serve for the labels that a fold lacks.
+            labels, lacking = learners(line, counts), np.flatnonzero((counts == 0) & (not line.unit))
+            describes = table is not None and data.size == self.size and table.size > len(counts)
+            if table and (describes or len(lacking) > _FEW_LACKING * len(counts)):
+                smoother = Smoother.of(table, line, counts, _values(posterior, data, mode, labels))
             design = smoother.design(lacking) if smoother else np.empty((len(lacking), 0))
-            finish = partial(_finished, mode, learners(line, counts), line, smoother, lacking, design)
+            finish = partial(_finished, mode, labels, line, smoother, lacking, design)
             blocks, regressions = zip(*parallel_map(finish, blocks), strict=True)
-            if smoother and (size := smoother.table.singles.shape[1]) > len(counts):
+            if smoother and describes:
                 known = len(counts) if line.unit else 0
-                matrix = smoother.table.take(slice(len(counts) - known, size)).matrix(smoother.columns)
+                matrix = smoother.table.take(slice(len(counts) - known, None)).matrix(smoother.columns)
                 described[mode] = Described(matrix, known, regressions)
         return replace(posterior, blocks=blocks, described=tuple(described))
 
@@ -115,9 +121,7 @@ class SideInformation:
 
 def _without_rows(table: Design | None, counts: Ints) -> Ints:
     """The labels of a table that have no observation: those that a fold lacks, then the described ones."""
-    return np.append(
-        np.flatnonzero(counts == 0), np.arange(len(counts), table.singles.shape[1] if table else 0)
-    )
+    return np.append(np.flatnonzero(counts == 0), np.arange(len(counts), table.size if table else 0))
 
 
 def _values(posterior: Posterior, data: Dataset, mode: int, labels: Ints) -> Floats:

@@ -12,15 +12,14 @@ import numpy as np
 from tenfill.arrays import Floats, Ints
 from tenfill.model.described import Regression
 from tenfill.model.linalg import inverse_root
-from tenfill.model.priors import plain_prior
 from tenfill.model.priors.base import Covariates, RowPrior
 from tenfill.model.priors.design import Design
 from tenfill.model.priors.featured import Featured
 from tenfill.model.priors.wishart import draw_precision, draw_scale
 
-_DISCARDED, _KEPT = 20, 40  # Passes of the chain that learns the trusts.
+_DISCARDED, _KEPT = 12, 24  # Passes of the chain that learns the trusts.
 _MOST_LABELS, _MOST_COLUMNS = 20_000, 2000
-_MOST_DIRECTIONS, _TELLING_SHARE = 12, 0.9  # The principal components that teach the trusts.
+_MOST_DIRECTIONS, _TELLING_SHARE = 8, 0.9  # The principal components that teach the trusts.
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,9 @@ class Smoother:
         known = _covariates(line.positions if line.unit else None, counts)
         known, rng = replace(known, design=table.take(learners(line, counts))), np.random.default_rng(0)
         rows = _principal(values, known.weights)
-        prior = Featured.around(plain_prior(known), known).restarted(rows)
+        prior = Featured.of(known)
+        assert prior is not None
+        prior = prior.restarted(rows)
         signal, times, noise = np.zeros(table.width), np.zeros(table.width), 1e-6
         for done in range(_DISCARDED + _KEPT):
             prior = prior.redrawn(rows, known, rng)
@@ -73,7 +74,11 @@ class Smoother:
     def coefficients(self, rows: Floats) -> Floats:
         """Those of the `design`, for the `rows` of its own labels."""
         known, basis, root = self._system
-        return root.T @ (root @ (basis @ self.rest.steps(rows.T.astype(float), known).T))
+        found = root.T @ (root @ (basis @ self.rest.steps(rows.T.astype(float), known).T))
+        if known.weights is not None:  # A cell that is asked for is likelier to be a busy label's.
+            shares = self.counts[self.labels] / self.counts[self.labels].sum()
+            found[-1] += shares @ rows - basis @ (shares / np.sqrt(known.weights)) @ found
+        return found
 
     def regression(self, mean: Floats, draw: Floats, prior: RowPrior, rng: np.random.Generator) -> Regression:
         """For a block's rows of its own labels, and their `prior` without features."""
@@ -94,11 +99,12 @@ def learners(line: Covariates, counts: Ints) -> Ints:
 
 
 def _covariates(positions: Floats | None, counts: Ints) -> Covariates:
-    """Off a line each label counts by its observations, as it does in the error, and as they tell its row."""
+    """Off a line, a label with few observations counts for less: its row is mostly its prior."""
     if positions is not None:
         return Covariates(positions)
     own = counts[learners(Covariates(None), counts)]
-    return Covariates(None, weights=own / own.mean())
+    weights = own / (own + np.median(own))
+    return Covariates(None, weights=weights / weights.mean())
 
 
 def _principal(values: Floats, weights: Floats | None) -> Floats:

@@ -20,12 +20,13 @@ class Covariates:
     """What is known of some labels of a mode apart from their values.
 
     That is their `positions` on a line, and the `design` of their features. Without an order, a row may
-    count as the mean of some `weights` of rows.
+    count as the mean of some `weights` of rows. Costly features are drawn only once in a `period` of steps.
     """
 
     positions: Floats | None
     design: Design | None = None
     weights: Floats | None = None
+    period: int = 1
 
     @cached_property
     def weighted_design(self) -> Design:

@@ -66,14 +66,15 @@ class Design:
         gaps, known = np.isnan(features.numbers), features.known
         points, numbers = _coordinates(features)
         numbers = numbers[np.fmin.reduce(numbers[:, :known], 1) < np.fmax.reduce(numbers[:, :known], 1)]
+        numbers /= np.fmax.reduce(np.abs(numbers), 1, keepdims=True)  # Squares must not overflow.
         levels = np.count_nonzero(np.diff(np.sort(numbers[:, :: known // 2000 + 1])) > 0, axis=1) + 1
         categories, parts = list(features.categories), [standardised(numbers, known)]
-        measured, places = np.flatnonzero(levels > 2), [] if points is None else [points]
-        # Unnamed coordinates are likely to come first, or with few other columns.
+        measured, groups = np.flatnonzero(levels > 2), [] if points is None else [_surface(points)]
+        # Unnamed coordinates are likely to be the only measurements, or the first.
         if 0 < len(measured) <= _FEW_LEVELS // 2:
-            places.append(parts[0][measured])
+            groups.append(_surface(parts[0][measured], is_guess=len(measured) not in (2, 3) or bool(groups)))
         if len(measured) > 2 and points is None:
-            places += [parts[0][list(pair)] for pair in pairwise(measured[:3])]
+            groups.append(_surface(parts[0][measured[:2]], is_guess=True))
         if len(measured) <= _FEW_COLUMNS:
             parts += [_curves(column, known) for column in numbers[levels > _FEW_LEVELS] if len(measured) > 2]
             categories += [
@@ -82,7 +83,6 @@ class Design:
             ]
         patterns = {row.tobytes(): row for row in gaps[gaps.any(axis=1)]}
         parts += [standardised(row[None], known, 1.0) for row in patterns.values()]
-        groups = list(map(_surface, places))
         for indicators in (_indicators(codes, known) for codes in categories):
             if ordered or indicators.shape[0] <= _FEW_LEVELS:
                 parts.append(standardised(indicators[:_MOST_LEVELS].toarray(), known, 1.0))
@@ -112,6 +112,11 @@ class Design:
         """The number of columns."""
         return int(self.spans[-1].stop)
 
+    @property
+    def size(self) -> int:
+        """The number of labels."""
+        return int(self.singles.shape[1])
+
     def take(self, labels: Ints | slice, scales: Floats | float = 1.0) -> "Design":
         """The design of some labels, each times its scale."""
 
@@ -124,7 +129,7 @@ class Design:
 
     def times(self, coefficients: Floats) -> Floats:
         """Each label's sum of its columns times their `coefficients`, (width, k): (labels, k)."""
-        total = np.zeros((self.singles.shape[1], coefficients.shape[1]), np.float32)
+        total = np.zeros((self.size, coefficients.shape[1]), np.float32)
         for basis, span in zip(self.bases, self.spans, strict=True):
             own = coefficients[span].astype(np.float32)
             if 4 * len(used := np.flatnonzero(own.any(axis=1))) > len(own):
@@ -185,15 +190,15 @@ def _coordinates(features: Features) -> tuple[Floats | None, Floats]:
             if pair is _COORDINATES[0] and np.nanmax(np.abs(points[0])) <= 90:
                 north, east = np.radians(points)
                 points = np.array([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
-            return points, np.delete(features.numbers, found, axis=0)
+            return points / np.nanmax(np.abs(points)), np.delete(features.numbers, found, axis=0)
     return None, features.numbers
 
 
-def _surface(points: Floats) -> Group:
+def _surface(points: Floats, *, is_guess: bool = False) -> Group:
     """The eigenfunctions of an exponential kernel, by Nystrom's method. Higher powers are smoother."""
     placed = ~np.isnan(points).any(axis=0)
     marks = np.random.default_rng(0).permutation(np.unique(points[:, placed].T, axis=0))
-    marks = marks[: int(np.clip(2e7 // points.shape[1], 100, _MOST_DIRECTIONS))]
+    marks = marks[: 100 if is_guess else int(np.clip(2e7 // points.shape[1], 100, _MOST_DIRECTIONS))]
     distances = cdist(marks, marks)
     reach = 2 * np.median(distances) or 1.0
     kernel = np.exp(-distances / reach)

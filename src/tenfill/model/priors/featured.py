@@ -8,6 +8,7 @@ import numpy as np
 
 from tenfill.arrays import Bools, Floats
 from tenfill.model.linalg import inverse_root
+from tenfill.model.priors import plain_prior
 from tenfill.model.priors.base import Covariates, RowPrior
 from tenfill.model.priors.design import Group
 from tenfill.runtime.jit import kernel
@@ -16,57 +17,56 @@ from tenfill.runtime.jit import kernel
 SINGLE_TRUSTS = np.append(0, 4.0 ** np.arange(-6, 1))
 GROUP_TRUSTS = np.append(0, 3.0 ** np.arange(-9, 2))
 USEFUL_SINGLES = 4  # How many are expected beforehand, or half if that is fewer.
+_EAGER_STEPS = 3  # As many draw the coefficients, whatever they cost.
 
 
 @dataclass(frozen=True)
 class Featured(RowPrior):
-    """A row is its label's design times the `coefficients`, (width, columns), plus a draw from `rest`.
+    """A row is `fitted`, its label's design times the `coefficients`, plus a draw from `rest`.
 
     Coefficient (j, c) is normal with the variance `variances[j] * scales[c] ** 2`. The first is the trust in
     a feature, which may be zero; the second is half-normal. The `mean` and `precision` are those of `rest`.
+    `age` counts the steps since it last gained columns.
     """
 
     name = "featured"
 
     rest: RowPrior
     coefficients: Floats
+    fitted: Floats
     variances: Floats
     scales: Floats
+    age: int = 0
 
     @classmethod
-    def around(cls, rest: RowPrior, known: Covariates) -> Self:
-        """A prior that trusts no feature yet."""
-        width, columns = known.design.width if known.design else 0, len(rest.mean)
+    def of(cls, known: Covariates) -> Self | None:
+        if known.design is None:
+            return None
+        rest, width = plain_prior(known), known.design.width
+        fitted = np.empty((known.design.size, 0), np.float32)
         return cls(
-            rest.mean, rest.precision, rest, np.zeros((width, columns)), np.zeros(width), np.ones(columns)
+            rest.mean, rest.precision, rest, np.empty((width, 0)), fitted, np.zeros(width), np.empty(0)
         )
 
-    @classmethod
-    def of(cls, known: Covariates) -> None:
-        return None
-
     def restarted(self, rows: Floats) -> Self:
-        added, rest = rows.shape[1] - len(self.mean), self.rest.restarted(rows)
+        added, rest = ((0, 0), (0, rows.shape[1] - len(self.mean))), self.rest.restarted(rows)
+        coefficients, fitted = np.pad(self.coefficients, added), np.pad(self.fitted, added)
         scales = np.append(self.scales, rest.precision.diagonal()[len(self.mean) :] ** -0.5)
-        return self._with(rest, coefficients=np.pad(self.coefficients, ((0, 0), (0, added))), scales=scales)
-
-    def _with(self, rest: RowPrior, **changes: Floats) -> Self:
-        return replace(self, mean=rest.mean, precision=rest.precision, rest=rest, **changes)
-
-    def fitted(self, known: Covariates) -> Floats:
-        """What the features add to each row."""
-        assert known.design is not None
-        return known.design.times(self.coefficients)
+        return type(self)(rest.mean, rest.precision, rest, coefficients, fitted, self.variances, scales)
 
     def redrawn(self, rows: Floats, known: Covariates, rng: np.random.Generator) -> Self:
-        fitted = self.fitted(known)
-        rest = self.rest.redrawn(rows - fitted, known, rng)
-        steps, explained = (rest.steps(own.T, known) for own in (rows - rest.mean.astype(rows.dtype), fitted))
+        rest = self.rest.redrawn(rows - self.fitted, known, rng)
+        prior = replace(self, mean=rest.mean, precision=rest.precision, rest=rest, age=self.age + 1)
+        if self.age >= _EAGER_STEPS and self.age % known.period:
+            return prior
+        steps, explained = (
+            rest.steps(own.T, known) for own in (rows - rest.mean.astype(rows.dtype), self.fitted)
+        )
         stretches = _draw_stretches(steps, explained, rest.precision, self.scales, rng)
         coefficients = self.coefficients * stretches
         scales = _draw_scales(coefficients, self.variances, np.abs(self.scales * stretches), rng)
-        prior = self._with(rest, coefficients=coefficients, scales=scales)
-        return prior._regressed(steps - explained * stretches.astype(np.float32)[:, None], known, rng)
+        left = steps - explained * stretches.astype(np.float32)[:, None]
+        return replace(prior, coefficients=coefficients, scales=scales)._regressed(left, known, rng)
 
     def _regressed(self, left: Floats, known: Covariates, rng: np.random.Generator) -> Self:
         """Draw each trust and its coefficients in turn, from the independent residuals that are `left`.
@@ -90,21 +90,22 @@ class Featured(RowPrior):
             turned[span], variances[span] = _draw_group(group, left, before, sizes, rng)
             if group is not design.groups[-1] and (change := turned[span] - before).any():
                 left -= change.T.astype(np.float32) @ group.basis
-        return replace(self, coefficients=turned @ (axes.T @ root), variances=variances)
+        assert known.design is not None
+        coefficients = turned @ (axes.T @ root)
+        return replace(
+            self, coefficients=coefficients, fitted=known.design.times(coefficients), variances=variances
+        )
 
     def groups(self, known: Covariates) -> Iterator[Bools | None]:
         return self.rest.groups(known)
 
     def given_others(self, rows: Floats, known: Covariates) -> tuple[Floats, Floats]:
-        if not self.variances.any():
-            return self.rest.given_others(rows, known)
-        fitted = self.fitted(known)
-        means, strength = self.rest.given_others(rows - fitted, known)
-        return fitted + means.astype(np.float32), strength
+        means, strength = self.rest.given_others(rows - self.fitted, known)
+        return self.fitted + means.astype(np.float32), strength
 
     def of_new(self, rows: Floats, known: Covariates, new: Covariates) -> tuple[Floats, Floats]:
-        means, strength = self.rest.of_new(rows - self.fitted(known), known, new)
-        return means + self.fitted(new), strength
+        """As for labels of average features. A finished posterior has `model.described` instead."""
+        return self.rest.of_new(rows - self.fitted, known, new)
 
 
 def _draw_stretches(
