@@ -120,7 +120,7 @@ def prior_step(name):
 
 
 def featured_step(name):
-    """Replicates of features' trusts, scales and coefficients, with residuals under the prior of this name."""
+    """Replicates of features' trusts, scales and coefficients, with residuals under the named prior."""
     columns = np.random.default_rng(0).standard_normal((7, 6), np.float32)
     levels = csr_array(np.eye(2, dtype=np.float32)[:, [0, 1, 1, 0, 1, 1]])
     groups = Group(columns[3:], np.array([[1, 1, 1, 1], [4, 1, 0.1, 0.01]])), Group(levels, np.ones((1, 2)))

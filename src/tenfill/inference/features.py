@@ -10,7 +10,7 @@ from tenfill.arrays import Floats, Ints
 from tenfill.backends.factors import table_offsets, table_rows
 from tenfill.data.dataset import Dataset
 from tenfill.graph.company import company
-from tenfill.inference.smoother import Smoother, learners
+from tenfill.inference.smoother import Smoother, learners, weighed
 from tenfill.model.described import Described, Regression
 from tenfill.model.model import Model
 from tenfill.model.posterior import Block, Posterior
@@ -103,7 +103,7 @@ class SideInformation:
             if table and (describes or len(lacking) > _FEW_LACKING * len(counts)):
                 smoother = Smoother.of(table, line, counts, _values(posterior, data, mode, labels))
             design = smoother.design(lacking) if smoother else np.empty((len(lacking), 0))
-            finish = partial(_finished, mode, labels, line, smoother, lacking, design)
+            finish = partial(_finished, mode, labels, weighed(line, counts), smoother, lacking, design)
             blocks, regressions = zip(*parallel_map(finish, blocks), strict=True)
             if smoother and describes:
                 known = len(counts) if line.unit else 0

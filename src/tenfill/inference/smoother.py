@@ -39,7 +39,7 @@ class Smoother:
     @staticmethod
     def of(table: Design, line: Covariates, counts: Ints, values: Floats) -> "Smoother":
         """The smoother that suits `values`, (labels, any), of which only the `learners` rows are given."""
-        known = _covariates(line.positions if line.unit else None, counts)
+        known = weighed(line, counts)
         known, rng = replace(known, design=table.take(learners(line, counts))), np.random.default_rng(0)
         rows = _principal(values, known.weights)
         prior = Featured.of(known)
@@ -67,7 +67,7 @@ class Smoother:
     @cached_property
     def _system(self) -> tuple[Covariates, Floats, Floats]:
         """Its labels' covariates, the steps of their design, and the normal equations' inverse root."""
-        known = _covariates(self.positions, self.counts)
+        known = weighed(Covariates(self.positions), self.counts)
         basis = self.rest.steps(self.design(self.labels).T, known)
         return known, basis, inverse_root(basis @ basis.T + np.diag(np.append(1 / self.ratios, 0)))
 
@@ -98,11 +98,11 @@ def learners(line: Covariates, counts: Ints) -> Ints:
     return np.arange(len(counts)) if line.unit else seen[:: len(seen) // _MOST_LABELS + 1]
 
 
-def _covariates(positions: Floats | None, counts: Ints) -> Covariates:
-    """Off a line, a label with few observations counts for less: its row is mostly its prior."""
-    if positions is not None:
-        return Covariates(positions)
-    own = counts[learners(Covariates(None), counts)]
+def weighed(line: Covariates, counts: Ints) -> Covariates:
+    """The covariates of the `learners`. Off a line, a row with few observations counts for less."""
+    if line.unit:
+        return line
+    own = counts[learners(line, counts)]
     weights = own / (own + np.median(own))
     return Covariates(None, weights=weights / weights.mean())
 
