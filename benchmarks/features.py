@@ -115,9 +115,9 @@ def new_sites(folder: Path) -> Iterator[list[object]]:
     )
     hidden = holed["pm25"].is_null() & whole["pm25"].is_not_null()
     for name, features in [
-        ("none", None),
+        ("no features", None),
         ("coordinates", sites),
-        ("and 1,000 random ones", with_noise(sites)),
+        ("coordinates and 1,000 random ones", with_noise(sites)),
     ]:
         start = time.process_time()
         filled = tenfill.complete(holed, features=None if features is None else {"site": features}, n_jobs=1)

@@ -204,7 +204,6 @@ def test_the_cells_that_a_label_has_describe_it(monkeypatch):
     assert informed < 0.7 * error()
 
 
-@pytest.mark.filterwarnings("ignore::tenfill.TenfillWarning")
 @pytest.mark.parametrize("seed", range(8))
 def test_any_small_table_gives_finite_estimates_that_survive_a_file(seed, tmp_path):
     rng = np.random.default_rng(seed)
@@ -232,3 +231,13 @@ def test_any_small_table_gives_finite_estimates_that_survive_a_file(seed, tmp_pa
     model.save(tmp_path / "model", observations=True)
     assert np.isfinite(model.predict_with_interval(X)).all()
     assert_array_equal(tenfill.load(tmp_path / "model").predict(X), model.predict(X))
+
+
+def test_the_held_out_error_credits_features_along_an_order():
+    rng = np.random.default_rng(2)
+    rain = rng.standard_normal((30, 1))
+    truth = rain * rng.standard_normal(40) + 0.1 * rng.standard_normal((30, 40))
+    model = tenfill.Completer(features={0: rain}, ordered=[0], n_jobs=1)
+    with pytest.warns(TenfillWarning):
+        filled = tenfill.complete(np.where(np.arange(30)[:, None] < 5, np.nan, truth), method=model)
+    assert_allclose([np.std((filled - truth)[:5]), model.report_.holdout_rmse], 0.1, 0.25)

@@ -32,6 +32,7 @@ class Entry:
     folds: list[Encoded]
     burn_in: BurnIn
     run: Scored
+    side: SideInformation
 
     def finished(self) -> "Entry":
         """The entry at the end of its burn-in."""
@@ -58,6 +59,8 @@ class Entry:
         for rows, fold, posterior in zip(
             held, self.folds, self.burn_in.runner.posteriors(self.run), strict=True
         ):
+            if any(self.side.tables):  # The chains' own rows say little of the labels that a fold lacks.
+                posterior = self.side.finished(posterior, fold.data)
             means = posterior.means(rows.coords)
             parts.append(
                 fold.units.restore(rows.coords, rows.shape, means, posterior.spreads(rows.coords, means))
@@ -96,7 +99,7 @@ def contest(
             [fold.units.standardise(likelihood.encode(rows)) for fold, rows in zip(folds, held, strict=True)],
         )
         started = stages.run(partial(begin, runner.targets, len(folds) * chains, likelihood, seed))
-        return Entry(likelihood, whole, folds, burn_in, burn_in.advance(started))
+        return Entry(likelihood, whole, folds, burn_in, burn_in.advance(started), side)
 
     best = plain = entered(forms[0])
     for done, likelihood in enumerate(forms[1:], 1):

@@ -1,8 +1,7 @@
 """What is known of the labels apart from their values, on its way into the chains and out of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from tenfill.inference.smoother import Smoother, learners, weighed
 from tenfill.model.described import Described, Regression
 from tenfill.model.model import Model
 from tenfill.model.posterior import Block, Posterior
-from tenfill.model.priors.base import Covariates, RowPrior
+from tenfill.model.priors.base import Covariates
 from tenfill.model.priors.design import Design, Group, standardised
 from tenfill.model.priors.featured import Featured
 from tenfill.model.sizes import unseen_units
@@ -60,8 +59,8 @@ class SideInformation:
                 design = Design(
                     np.vstack([design.singles, standardised(activity, size)]), (*design.groups, *groups)
                 )
-            # Drawing the coefficients should cost less than a sweep.
-            period = int(np.clip(round(design.width * (size + 400) / (5 * data.size + 30_000)), 1, 8))
+            # Drawing the coefficients should cost much less than the sweeps in between.
+            period = int(np.clip(round(design.width * (size + 400) / (3 * data.size + 30_000)), 2, 8))
             covariates.append(replace(line, design=design, period=period) if design.width else line)
             tables.append(table if table and table.width else None)
         return SideInformation(schema, tuple(covariates), tuple(tables), data.size)
@@ -97,14 +96,13 @@ class SideInformation:
             if self.covariates[mode].design is None:
                 continue
             line, table, smoother = Covariates(self.schema.positions[mode]), self.tables[mode], None
-            # Along an order, the chain's own rows serve for the labels that a fold lacks.
-            labels, lacking = learners(line, counts), np.flatnonzero((counts == 0) & (not line.unit))
             describes = table is not None and data.size == self.size and table.size > len(counts)
-            if table and (describes or len(lacking) > _FEW_LACKING * len(counts)):
-                smoother = Smoother.of(table, line, counts, _values(posterior, data, mode, labels))
-            design = smoother.design(lacking) if smoother else np.empty((len(lacking), 0))
-            finish = partial(_finished, mode, labels, weighed(line, counts), smoother, lacking, design)
-            blocks, regressions = zip(*parallel_map(finish, blocks), strict=True)
+            if table and (describes or np.mean(counts == 0) > _FEW_LACKING):
+                values = _values(posterior, data, mode, learners(line, counts))
+                smoother = Smoother.of(table, line, counts, values)
+            blocks, regressions = zip(
+                *parallel_map(_finisher(mode, line, counts, smoother), blocks), strict=True
+            )
             if smoother and describes:
                 known = len(counts) if line.unit else 0
                 matrix = smoother.table.take(slice(len(counts) - known, None)).matrix(smoother.columns)
@@ -135,33 +133,40 @@ def _values(posterior: Posterior, data: Dataset, mode: int, labels: Ints) -> Flo
     )
 
 
-def _finished(
-    mode: int,
-    labels: Ints,
-    line: Covariates,
-    smoother: Smoother | None,
-    lacking: Ints,
-    design: Floats,
-    block: Block,
-) -> tuple[Block, Regression]:
-    """A block with a plain prior on one mode, and new rows for the `lacking` labels; and its regression."""
-    featured, rng = block.priors[mode], np.random.default_rng(block.spare[mode].view(np.uint32))
-    assert isinstance(featured, Featured)
-    free = free_columns(mode, len(block.priors), block.mean.rank)
-    mean, draw = (own[mode][np.ix_(labels, free)] for own in (block.mean, block.draw))
-    plain: RowPrior = featured.rest.redrawn(draw, line, rng).redrawn(draw, line, rng)
-    own = (
-        smoother.regression(mean, draw, plain, rng)
-        if smoother
-        else Regression(np.empty((2, 0, len(free))), plain)
+def _finisher(
+    mode: int, line: Covariates, counts: Ints, smoother: Smoother | None
+) -> Callable[[Block], tuple[Block, Regression]]:
+    """Gives a block a plain prior on one mode and rows for the labels that it lacks, and its regression."""
+    labels, lacking = learners(line, counts), np.flatnonzero(counts == 0)
+    known, new = (
+        weighed(line, counts),
+        Covariates(None if line.positions is None else line.positions[lacking]),
     )
-    block = replace(block, priors=(*block.priors[:mode], plain, *block.priors[mode + 1 :]))
-    if len(lacking):
-        block = replace(block, mean=block.mean.copy(), draw=block.draw.copy())
-        rest = own.rest.new_rows(mean, draw, line, line, rng.standard_normal((len(lacking), len(free))))
-        for factors, coefficients, rows in zip((block.mean, block.draw), own.coefficients, rest, strict=True):
-            factors[mode][np.ix_(lacking, free)] = design @ coefficients + rows
-    return block, own
+    designs: tuple[Floats | None, Floats] = None, np.empty((len(lacking), 0))
+    if smoother and len(lacking):
+        designs = smoother.design(labels) if line.unit else None, smoother.design(lacking)
+
+    def finish(block: Block) -> tuple[Block, Regression]:
+        featured, rng = block.priors[mode], np.random.default_rng(block.spare[mode].view(np.uint32))
+        assert isinstance(featured, Featured)
+        free = free_columns(mode, len(block.priors), block.mean.rank)
+        mean, draw = (own[mode][np.ix_(labels, free)] for own in (block.mean, block.draw))
+        plain = featured.rest.redrawn(draw, known, rng).redrawn(draw, known, rng)
+        own = (
+            smoother.regression(mean, draw, plain, rng)
+            if smoother
+            else Regression(np.zeros((2, 1, len(free))), plain)
+        )
+        block = replace(block, priors=(*block.priors[:mode], plain, *block.priors[mode + 1 :]))
+        if len(lacking):
+            block, at = replace(block, mean=block.mean.copy(), draw=block.draw.copy()), np.ix_(lacking, free)
+            normals = rng.standard_normal((len(lacking), len(free)))
+            block.mean[mode][at], block.draw[mode][at] = own.rows(
+                (mean, draw), designs, (known, new), normals
+            )
+        return block, own
+
+    return finish
 
 
 def _sizes(known: Floats, units: Units, table: Design, counts: Ints, new: Ints) -> Floats:
@@ -175,6 +180,7 @@ def _sizes(known: Floats, units: Units, table: Design, counts: Ints, new: Ints) 
     known = known[:, labels := learners(line, counts)]
     values = np.column_stack([np.log(known[0]), known[1], np.log(known[2]), known[3]])
     smoother = Smoother.of(table, line, counts, values / np.maximum(values.std(axis=0), 1e-300))
-    old, added = ((smoother.design(own) @ smoother.coefficients(values)).T for own in (labels, new))
+    found = smoother.coefficients(values)
+    old, added = ((smoother.design(own) @ found[:-1] + found[-1]).T for own in (labels, new))
     usual = unseen_units(moved(known, -old), None, units.centre, units.scale)
     return moved(usual, added.clip(values.min(axis=0)[:, None], values.max(axis=0)[:, None]))

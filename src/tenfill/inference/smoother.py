@@ -53,7 +53,7 @@ class Smoother:
                 times += prior.variances > 0
                 noise += float(np.sum(inverse_root(prior.precision) ** 2))
         columns = np.sort(np.argsort(-times, kind="stable")[: min(np.sum(times > _KEPT / 5), _MOST_COLUMNS)])
-        return Smoother(table, known.positions, counts, columns, signal[columns] / noise, prior.rest)
+        return Smoother(table, line.positions, counts, columns, signal[columns] / noise, prior.rest)
 
     @cached_property
     def labels(self) -> Ints:
@@ -61,18 +61,18 @@ class Smoother:
         return learners(Covariates(self.positions), self.counts)
 
     def design(self, labels: Ints) -> Floats:
-        """The columns of some labels, and a last one of ones: (labels, columns + 1)."""
-        return np.column_stack([self.table.take(labels).matrix(self.columns).toarray(), np.ones(len(labels))])
+        """The chosen columns of some labels: (labels, columns)."""
+        return self.table.take(labels).matrix(self.columns).toarray()
 
     @cached_property
     def _system(self) -> tuple[Covariates, Floats, Floats]:
         """Its labels' covariates, the steps of their design, and the normal equations' inverse root."""
         known = weighed(Covariates(self.positions), self.counts)
-        basis = self.rest.steps(self.design(self.labels).T, known)
+        basis = self.rest.steps(np.vstack([self.design(self.labels).T, np.ones(len(self.labels))]), known)
         return known, basis, inverse_root(basis @ basis.T + np.diag(np.append(1 / self.ratios, 0)))
 
     def coefficients(self, rows: Floats) -> Floats:
-        """Those of the `design`, for the `rows` of its own labels."""
+        """Those of the `design` and then the intercept, for the `rows` of its own labels."""
         known, basis, root = self._system
         found = root.T @ (root @ (basis @ self.rest.steps(rows.T.astype(float), known).T))
         if known.weights is not None:  # A cell that is asked for is likelier to be a busy label's.
@@ -93,15 +93,15 @@ class Smoother:
 
 
 def learners(line: Covariates, counts: Ints) -> Ints:
-    """The labels to learn from: all of a line, or else enough of those that have observations."""
+    """The labels to learn from: those with observations, or enough of them if they lie on no line."""
     seen = np.flatnonzero(counts)
-    return np.arange(len(counts)) if line.unit else seen[:: len(seen) // _MOST_LABELS + 1]
+    return seen if line.unit else seen[:: len(seen) // _MOST_LABELS + 1]
 
 
 def weighed(line: Covariates, counts: Ints) -> Covariates:
     """The covariates of the `learners`. Off a line, a row with few observations counts for less."""
-    if line.unit:
-        return line
+    if line.positions is not None and line.unit:
+        return Covariates(line.positions[counts > 0])
     own = counts[learners(line, counts)]
     weights = own / (own + np.median(own))
     return Covariates(None, weights=weights / weights.mean())

@@ -1,6 +1,8 @@
 """The rows of labels that have features and no observation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -20,6 +22,19 @@ class Regression:
 
     coefficients: Floats
     rest: RowPrior
+
+    def rows(
+        self, given: Sequence[Floats], designs: Sequence[Any], labels: Sequence[Covariates], normals: Floats
+    ) -> list[Floats]:
+        """The means and the draws of new rows, `given` the block's.
+
+        `designs` and `labels` are of the known and the new. Off a line, the first design is None.
+        """
+        known, new = designs
+        if known is not None:
+            given = [rows - known @ c[:-1] - c[-1] for rows, c in zip(given, self.coefficients, strict=True)]
+        rest = self.rest.new_rows(given[0], given[1], labels[0], labels[1], normals)
+        return [rows + new @ c[:-1] + c[-1] for rows, c in zip(rest, self.coefficients, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -49,22 +64,3 @@ class Described:
         rows = np.append(np.arange(self.known), self.known + later)
         is_listed = np.append(np.ones(self.known, bool), later >= 0)
         return csr_array(self.design[rows] * is_listed[:, None]), self.design[self.known + codes]
-
-    def rows(
-        self,
-        block: int,
-        given: tuple[Floats, Floats],
-        designs: tuple[csr_array | None, csr_array],
-        labels: tuple[Covariates, Covariates],
-        normals: Floats,
-    ) -> tuple[Floats, Floats]:
-        """The means and draws of new rows, `given` the block's own. The `labels` are known and new."""
-        (known, new), own = designs, self.regressions[block]
-        mean, draw = given
-        if known is not None:
-            mean, draw = (
-                rows - known @ c[:-1] - c[-1] for rows, c in zip(given, own.coefficients, strict=True)
-            )
-        rest = own.rest.new_rows(mean, draw, *labels, normals)
-        mean, draw = (rows + new @ c[:-1] + c[-1] for rows, c in zip(rest, own.coefficients, strict=True))
-        return mean, draw

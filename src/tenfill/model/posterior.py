@@ -157,8 +157,8 @@ class Posterior:
             normals = (
                 block.spare[[mode]][:, free] if rng is None else rng.standard_normal((len(new), len(free)))
             )
-            mean[added], draw[added] = described.rows(
-                index, (mean[:size, free], draw[:size, free]), designs, labels, normals
+            mean[added], draw[added] = described.regressions[index].rows(
+                (mean[:size, free], draw[:size, free]), designs, labels, normals
             )
 
 

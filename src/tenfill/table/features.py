@@ -159,12 +159,12 @@ def _read_column(table: Table, name: Any) -> Floats | Ints:
         and not _has_codes(column)
     ):
         return parse_numbers(column, table.dialect).to_numpy()
-    text = column.str.strip_chars().set(is_missing_word(column), None)
+    text = column.str.normalize("NFKC").str.strip_chars().set(is_missing_word(column), None)
     words = text.drop_nulls().unique().sort()
     if is_text and len(words) and not _has_codes(words):
         dates = interpret(words, None, ordered=False)[0]
         numbers = parse_numbers(words, table.dialect) if dates.dtype == pl.String else dates.to_physical()
-        if numbers.null_count() < 0.1 * len(words):
+        if numbers.null_count() <= max(len(words) > 2, len(words) // 10):
             if numbers.has_nulls():
                 stray = quoted(words.filter(numbers.is_null())[0])
                 message = (
