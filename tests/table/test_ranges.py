@@ -6,9 +6,12 @@ import pytest
 
 from tenfill.errors import InputError
 from tenfill.table.columns import read_columns
+from tenfill.table.encoded import EncodedTable
 from tenfill.table.mode import Mode
 from tenfill.table.ranges import declared_labels
-from tenfill.table.source import Dialect
+from tenfill.table.request import Request
+from tenfill.table.source import Dialect, Table
+from tenfill.table.wanted import WantedCells
 
 pytestmark = pytest.mark.filterwarnings("error")
 GONE = [3, 4, 17, 30]
@@ -76,3 +79,40 @@ def test_irregular_times_have_no_gaps():
     seconds = np.random.default_rng(0).integers(10**6, size=300)
     with pytest.raises(InputError, match="not evenly spaced"):
         added(pd.to_datetime(seconds, unit="s"))
+
+
+TICKS = pd.date_range("2024-01-01", periods=200, freq="10min")
+
+
+def grid_of(frame, **options):
+    """The minute and the site of each cell that the grid adds."""
+    table = EncodedTable.of(Table(frame.assign(value=1.0)), Request(["time", "site"], **options))
+    cells = np.concatenate(list(WantedCells.of(table, grid=True).added()))
+    times = table.schema.modes[0].typed.to_numpy()[cells[:, 0]]
+    return sorted(zip(pd.to_datetime(times, unit="s").round("min"), cells[:, 1].tolist(), strict=True))
+
+
+@pytest.mark.parametrize("spelling", ["typed", "text", "seconds"])
+@pytest.mark.parametrize("seed", range(3))
+def test_series_with_their_own_clocks_gain_only_their_own_gaps(spelling, seed):
+    rng = np.random.default_rng(seed)
+    every = pd.DataFrame({"time": TICKS.repeat(8), "site": np.tile(range(8), 200)})
+    gone = (rng.random(1600) < 0.05) | every["time"].isin(TICKS[GONE])
+    frame = every.assign(time=every["time"] + pd.to_timedelta(rng.integers(-9, 10, 1600), "s"))[~gone]
+    frame.loc[9999] = [TICKS[3] + pd.Timedelta("5min"), 0]
+    spelled = {"typed": frame["time"], "text": frame["time"].astype(str)}
+    frame["time"] = spelled.get(spelling, frame["time"].dt.as_unit("s").astype("int64"))
+    assert grid_of(frame, labels=["time"]) == list(every[gone].itertuples(index=False, name=None))
+
+
+def test_a_grid_warns_of_the_ticks_that_no_clock_has():
+    times = [TICKS.delete(GONE) + pd.Timedelta(seconds=late) for late in (0, 3, 7)]
+    frame = pd.concat([pd.DataFrame({"time": own, "site": site}) for site, own in enumerate(times)])
+    with pytest.warns(UserWarning, match="skips 4 step"):
+        assert grid_of(frame.iloc[1:]) == [(TICKS[0], 0)]
+
+
+def test_each_reading_of_a_burst_is_a_cell():
+    times = TICKS.repeat(3) + pd.to_timedelta(np.tile([0, 1, 2], 200), "s")
+    frame = pd.DataFrame({"time": times.repeat(2), "site": np.tile([0, 1], 600)})
+    assert grid_of(frame.drop(index=3)) == [(TICKS[0], 1)]

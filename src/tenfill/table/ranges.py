@@ -182,9 +182,3 @@ def _ticks(name: str | int, scale: _Scale, seen: Array, keys: Array) -> Ticks | 
 
 def _month_start(months: Ints) -> Ints:
     return months.astype("M8[M]").astype("M8[us]").astype(np.int64)
-
-
-def regular_labels(keys: pl.Series, seen: pl.Series) -> Array:
-    """The labels `seen`, and the ticks that they skip."""
-    labels = seen.to_numpy()
-    return np.concatenate([labels, Ticks.of(Mode(keys.name, labels)).missing()])

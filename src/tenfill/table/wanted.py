@@ -14,7 +14,7 @@ from tenfill.errors import InputError, TenfillWarning
 from tenfill.limits import MAX_GRID_CELLS, check_limit
 from tenfill.table.encoded import EncodedTable, cell_numbers
 from tenfill.table.problem import Problem, even_sample, observed_only
-from tenfill.table.ranges import regular_labels
+from tenfill.table.ranges import Ticks
 from tenfill.table.request import mode_position
 from tenfill.table.schema import Recoding
 from tenfill.table.source import as_list
@@ -38,8 +38,12 @@ class Grid:
         """The grid without the cells `present`. The modes `within` keep to the combinations in the table."""
         n_rows = len(table.coords)
         modes = [[mode] for mode in range(len(table.modes)) if mode not in within]
-        axes = [table.in_grid[mode][:, None] for (mode,) in modes]
-        places = [_places(table.in_grid[mode], present[:, mode]) for (mode,) in modes]
+        stand_ins = [_stand_ins(table, mode) for (mode,) in modes]
+        axes = [np.unique(codes[codes >= 0])[:, None] for codes in stand_ins]
+        places = [
+            _places(axis[:, 0], codes[present[:, mode]])
+            for (mode,), axis, codes in zip(modes, axes, stand_ins, strict=True)
+        ]
         if within:
             numbers = cell_numbers(present[:, within])
             combinations, first = np.unique(numbers[:n_rows], return_index=True)
@@ -191,16 +195,47 @@ def _new_cells(table: EncodedTable, is_whole: Bools) -> Ints:
     return cells
 
 
+def _stand_ins(table: EncodedTable, index: int) -> Ints:
+    """The code that stands for each label of a mode in the grid, or -1.
+
+    Where series have clocks of their own, many times crowd round each tick, and the nearest stands for all.
+    """
+    mode, codes = table.schema.modes[index], table.in_grid[index]
+    plain = np.full(len(mode.labels), -1)
+    plain[codes] = codes
+    is_number = mode.typed.dtype.is_numeric()
+    # Numbers that have no order are ids, unless they are as large as seconds since 1970.
+    if not (mode.is_temporal or (is_number and (mode.positions is not None or mode.typed[0] > 1e9))):
+        return plain
+    try:
+        ticks = Ticks.of(mode.take(codes))
+    except InputError:
+        return plain
+    nearest = np.argsort(ticks.misses, kind="stable")
+    _, first, tick = np.unique(ticks.numbers[nearest], return_index=True, return_inverse=True)
+    merged, is_on = plain.copy(), ticks.is_on_tick
+    merged[codes[nearest]] = codes[nearest[first]][tick]
+    # A stray has no place in the grid, unless it was declared.
+    merged[codes[~is_on]] = np.where(np.isin(codes[~is_on], table.coords[:, index]), -1, codes[~is_on])
+    if (merged[codes[is_on]] == codes[is_on]).all() or table.schema.symmetry.orbit(index)[1:]:
+        return plain
+    coords = table.coords[merged[table.coords[:, index]] >= 0]
+    before = pl.Series(cell_numbers(coords)).n_unique()
+    coords[:, index] = merged[coords[:, index]]
+    # A series with several times to a tick was read in bursts, and each of them counts.
+    return merged if pl.Series(cell_numbers(coords)).n_unique() > 0.9 * before else plain
+
+
 def _warn_of_gaps(table: EncodedTable, within: list[int]) -> None:
     """A day with no rows at all is not in the grid, which is easy to overlook."""
     for index, mode in enumerate(table.schema.modes):
         if mode.is_temporal and index not in within:
-            keys = mode.typed.gather(table.in_grid[index])
             try:
-                gaps = len(regular_labels(keys, keys)) - len(keys)
+                ticks = Ticks.of(mode.take(table.in_grid[index]))
+                gaps = len(ticks.missing())
             except InputError:
                 continue
-            if 0 < gaps < len(keys):
+            if 0 < gaps < len(np.unique(ticks.numbers)):
                 warnings.warn(
                     f"{mode.name!r} skips {gaps:,} step(s), which the grid leaves out. To fill them, give "
                     f"--labels {mode.name} (labels=[{mode.name!r}] in Python).",
