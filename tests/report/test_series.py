@@ -10,7 +10,7 @@ import pytest
 from matplotlib.dates import date2num
 
 import tenfill
-from tenfill.report import plots
+from tenfill.report import evaluate, plots
 from tenfill.report.comparison import compare
 from tenfill.report.page import render_page
 from tenfill.report.wording import percent
@@ -109,6 +109,14 @@ def test_the_page_counts_blank_rows_as_missing(evaluated, holed):
     share = percent(holed["level"].notna().mean())
     assert f"time ({len(KEPT)}) x site (3); {share} of the cells. Another 17 row(s)" in render_page(evaluated)
     assert list(map(percent, [0.99999, 1])) == ["99.9%", "100.0%"]
+
+
+def test_own_clocks_do_not_count_as_holes():
+    times = HOURS.repeat(3) + pd.to_timedelta(np.random.default_rng(0).integers(-9, 10, 600), "s")
+    X = pd.DataFrame({"time": times, "site": np.tile([0, 1, 2], 200)}).drop(index=range(3, 540, 9))
+    evaluation = evaluate(X, np.cos(X.index), methods=["cp"], **SETTINGS)
+    assert "90.0% of the cells" in evaluation.describe()[0]
+    assert len(points(plots.plot_series(evaluation, [0]).axes[0].lines[1])[0]) == 60
 
 
 def test_baselines_that_only_a_report_has_are_shown(evaluated, monkeypatch):

@@ -1,5 +1,6 @@
 """The outcome of comparing methods on one split, and its forms as text and as JSON."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from math import prod
@@ -12,10 +13,13 @@ from sklearn.base import clone
 from tenfill.arrays import Bools, Floats, Ints
 from tenfill.data.keys import hash_rows
 from tenfill.data.observations import Observations
+from tenfill.errors import InputError
 from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.cp import CPCompleter
 from tenfill.report.wording import aligned, label_text, mode_name, number, percent
+from tenfill.table.mode import Mode
 from tenfill.table.problem import Problem
+from tenfill.table.ranges import Ticks
 from tenfill.table.schema import Schema
 from tenfill.validation.holdout import Holdout
 from tenfill.validation.report import Outlier
@@ -180,8 +184,11 @@ class Evaluation:
         """A sentence on the data, and one on the split."""
         schema, blank, known = self.whole_schema, self.best.problem.n_wanted, len(self.observed_cells)
         modes = " x ".join(f"{mode_name(mode)} ({len(mode.labels):,})" for mode in schema.modes)
-        # A sample of the blank rows may lack some of their labels.
-        share = known / max(prod(schema.shape), 0 if self.lists_every_blank else known + blank)
+        cells = prod(map(_steps_in, schema.modes))
+        # A series may have several times to a tick, and a sample of the blank rows may lack some labels.
+        share = known / max(
+            cells if cells >= known else prod(schema.shape), 0 if self.lists_every_blank else known + blank
+        )
         return [
             f"{len(self.train) + len(self.held):,} observations of {label_text(self.value)} over {modes}; "
             f"{percent(share)} of the cells." + (f" Another {blank:,} row(s) are blank." if blank else ""),
@@ -258,6 +265,14 @@ def estimate(model: BaseCompleter, schema: Schema, coords: Ints, level: float) -
     """A model's mean and limits at cells coded by `schema`, which may have labels that it has not seen."""
     recoding = model.schema_.recoding([mode.labels for mode in schema.modes])
     return model.predict_cells(recoding(coords.T), level)
+
+
+def _steps_in(mode: Mode) -> int:
+    """The number of labels, where times that crowd round one tick count as one."""
+    with suppress(InputError):
+        if mode.is_temporal:
+            return len(np.unique(Ticks.of(mode).numbers))
+    return len(mode.labels)
 
 
 def _figures(score: Score, *names: str) -> dict[str, float | None]:
