@@ -90,6 +90,15 @@ def test_bad_rows_leave_the_model_as_it_was(text, message):
     assert Path("model").read_bytes() == before
 
 
+def test_the_model_learns_of_a_change_of_the_clocks():
+    for rows, offset in ((OLD, "+01:00"), (NEW, "+02:00")):
+        rows.with_columns(pl.col("day").dt.to_string(f"%FT12:00{offset}")).write_csv(f"{offset[2]}.csv")
+    run("fit", "1.csv", "-o", "model", "--jobs", 1)
+    run("update", "model", "2.csv", "-o", "model")
+    mode = tenfill.load("model").schema_.modes[0]
+    assert set(mode.local(mode.positions) % 86400) == {12 * 3600}
+
+
 def test_the_rows_are_not_overwritten_and_other_methods_are_refused():
     assert "is an input" in run("update", "model", "new.csv", "-o", "new.csv", status=1)
     run("fit", "old.csv", "-o", "cp", "--rank", 1)

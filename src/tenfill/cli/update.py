@@ -45,7 +45,13 @@ def update(model_file: str, rows: str, output: str, keep_observations: bool, **o
     check_exact(table.source, table.value, table.censored, "An update needs exact values.")
     columns = cell_columns(replace(table.source, frame=table.source.frame[table.modes]), before.names)
     order, new = list(map(table.modes.index, columns)), table.observations
-    recoding = before.recoding([table.schema.modes[mode].labels for mode in order], table.source.dialect)
+    given = [table.schema.modes[mode] for mode in order]
+    recoding = before.recoding([mode.labels for mode in given], table.source.dialect)
+    # The labels go on in UTC, so the model is told of a change of the clocks beforehand.
+    pairs = zip(before.modes, given, strict=True)
+    model.schema_ = replace(
+        before, modes=tuple(replace(m, zone=m.zone_with(g.labels, g.zone)) for m, g in pairs)
+    )
     X = label_frame(*before.extended(recoding(new.coords.T[order])))
     with progress():
         model.set_params(n_jobs=options["jobs"]).update(X, new.values, new.weights)

@@ -94,8 +94,6 @@ class EncodedTable:
         declared, orders = by_mode(request.labels, position), by_mode(request.ordered, position)
         series = [mode for mode, spec in declared.items() if spec is None or isinstance(spec, str)]
         own = Schema.of(columns, structure.get("ordered"), structure.get("symmetric"), dialect, series)
-        zoned = (replace(m, zone=m.zone or column.zone) for m, column in zip(own.modes, columns, strict=True))
-        own = replace(own, modes=tuple(zoned))
         for own_mode in own.modes:
             _warn_of_case(own_mode)
         lists = [(mode, declared_labels(own.modes[mode], spec, dialect)) for mode, spec in declared.items()]
