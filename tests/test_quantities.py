@@ -118,6 +118,12 @@ def test_a_mode_of_quantities_is_found_by_its_name_and_gives_what_columns_do(fit
     assert not hasattr(model, "quantities_")
 
 
+def test_a_method_that_needs_the_mode_keeps_it():
+    long = pl.DataFrame({"at": range(400)}).hstack(TABLE[:400][PAIR]).unpivot(index="at")
+    filled = tenfill.complete(long, ordered="at", **QUICK)
+    assert filled.equals(tenfill.complete(long, ordered="at", quantity=False, **QUICK))
+
+
 def dataset():
     return xr.Dataset(
         {name: (MODES, TABLE[name].to_numpy().reshape(SHAPE), {"units": name}) for name in PAIR}

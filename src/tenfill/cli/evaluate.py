@@ -8,7 +8,7 @@ import click
 
 from tenfill.cli.console import progress, say
 from tenfill.cli.options import data_options, level_option, model_options, source_argument, split
-from tenfill.estimators.methods import METHODS
+from tenfill.estimators.methods import METHODS, check_modes, make_estimator
 
 
 def _methods(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> list[str]:
@@ -69,13 +69,15 @@ def evaluate(source: str, methods: list[str], as_json: bool, html: str | None, *
     from tenfill.table.values import check_exact
     from tenfill.table.wanted import WantedCells
 
-    methods = methods or list(comparison.DEFAULT_METHODS)
     if html == STANDARD_STREAM:
         raise click.UsageError("Standard output holds the figures. Name a file for --html.")
     if html is not None:
         check_writable(html, input_files(source, options))
-        methods.append("cp")
     table = load_table(source, options)[0]
+    if table.modes[1:]:
+        methods = (methods or list(comparison.DEFAULT_METHODS)) + ["cp"] * (html is not None)
+    for name in (methods := methods or ["auto"]):
+        check_modes(make_estimator(name, {}), len(table.modes))
     check_exact(
         table.source, table.value, table.censored, "An error needs exact values to be measured against."
     )

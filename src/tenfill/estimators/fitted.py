@@ -13,6 +13,7 @@ from tenfill.errors import InputError
 from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.filler import Filler
 from tenfill.estimators.informed import Fit
+from tenfill.estimators.methods import check_modes
 from tenfill.estimators.quantities import BY_QUANTITY, fit_quantities
 from tenfill.table.filling import Estimate, Estimates, Filling
 from tenfill.table.plan import Plan
@@ -65,9 +66,16 @@ class Fitted:
         fits = []
         if quantities is not None:
             quantities = replace(quantities, schema=quantities.schema.typed()) if typed else quantities
-            fits = fit_quantities(estimator, quantities)
+            try:
+                fits = fit_quantities(estimator, quantities)
+            except InputError:
+                if plan.is_said or by_quantity:
+                    raise
+                # The method needs that mode, and nobody asked for it to be taken apart.
+                return Fitted.of(replace(plan, across=None), estimator, typed=typed)
             hold(estimator, {fit.model.value_name_: fit.model for fit in fits})
         if quantities is None or (keeps and plan.across is not None and not by_quantity):
+            check_modes(estimator, len(plan.table.modes))
             problem, recoding = plan.columns[0].problem()
             estimator.fit_problem(replace(problem, schema=problem.schema.typed()) if typed else problem)
         if quantities is None:

@@ -69,7 +69,7 @@ class Totals:
         if self.level is None:
             return {"total": total}
         cells = np.concatenate([filling.wanted.blank, np.arange(len(table.values), len(values))])
-        cells, across = cells[np.argsort(group[cells], kind="stable")], self.plan.across
+        cells, across = cells[np.argsort(group[cells], kind="stable")], fitted.plan.across
         parts = {place: cells}
         if across is not None:
             parts = {code: cells[coords[cells, across] == code] for code in range(len(fitted.fits))}

@@ -31,12 +31,14 @@ class Plan:
     """The wanted cells of each of the `columns` of values, which share their rows and the added cells.
 
     `wide` is the layout, if the result is to be wide. The labels of the mode `across` are quantities.
+    `is_said` tells whether the user named the quantities.
     """
 
     columns: list[WantedCells]
     wide: WideTable | None
     places: list[EmptyPlaces]
     across: int | None
+    is_said: bool
 
     @staticmethod
     def of(table: Table, request: Request, *, allow_whole: bool = False, for_totals: bool = False) -> "Plan":
@@ -57,7 +59,8 @@ class Plan:
         places = [EmptyPlaces.of(own, leave=request.leave_empty) for own in tables]
         skipped = [None if own is None else own.skipped for own in places]
         columns = WantedCells.of_each(tables, skipped, request.grid, request.within, allow_none=allow_none)
-        return Plan(columns, wide, list(filter(None, places)), _quantity_mode(tables[0], request))
+        is_said = is_several(request.value) or request.quantity is not None
+        return Plan(columns, wide, list(filter(None, places)), _quantity_mode(tables[0], request), is_said)
 
     def __str__(self) -> str:
         return self.table.described(", ".join(str(own.table.value) for own in self.columns))
