@@ -191,7 +191,8 @@ def test_fit_takes_a_family_and_saves_residuals_only_when_asked(keep):
     run("fit", "flights.csv", "-o", "m.tenfill", "--family", "real", *keep)
     model = tenfill.load("m.tenfill")
     assert model.family_ == "real"
-    assert any(term.holds_observations for term in model.model_.terms) == bool(keep)
+    assert (model.model_.surface.values is not None) == bool(keep)
+    assert any(term.holds_observations for term in model.model_.tensor.model.terms) == bool(keep)
 
 
 def test_evaluate_does_not_score_against_a_limit(folder):

@@ -151,3 +151,12 @@ def test_a_series_needs_rows(filled):
 def test_a_table_needs_its_marks(holed):
     with pytest.raises(tenfill.InputError, match="column `filled`"):
         plots.plot_series(holed)
+
+
+def test_one_series_alone_makes_a_page(holed):
+    one = holed[holed["site"] == "b"].drop(columns="site")
+    filled, known = tenfill.complete(one, n_jobs=1), one.dropna()
+    assert_shows(plots.plot_series(filled).axes[0], filled)
+    page = render_page(evaluate(known[["time"]], known["level"], methods=["auto"], n_jobs=1))
+    assert page.count("<svg") >= 5
+    assert "for interpolation" in page

@@ -74,12 +74,15 @@ class BaseCompleter(Estimator, ABC):
     report_: Report
     calibration_: Calibration
     value_name_: str
-    _takes_limits = False
+    _takes_limits, _least_modes = False, 2
     _observed: Ints | None = None  # The training cells, which a model file leaves out.
 
     @abstractmethod
     def _fit(self, data: Dataset, holdout: Holdout, seed: int) -> None:
         """Fit to observations that are coded by `self.schema_`."""
+
+    def _fit_problem(self, problem: Problem, pattern: Any, seed: int) -> None:
+        self._fit(problem.data, choose_holdout(problem, seed, pattern), seed)
 
     @abstractmethod
     def _estimate(self, cells: Cells) -> Floats:
@@ -99,7 +102,7 @@ class BaseCompleter(Estimator, ABC):
         return latent
 
     def _stages(
-        self, data: Dataset, holdout: Holdout, seed: int, *inputs: Any
+        self, data: Dataset, holdout: Holdout | None, seed: int, *inputs: Any
     ) -> AbstractContextManager[Stages]:
         """Stages that are kept in the `checkpoint` folder, if there is one, for this very fit alone."""
         parameters = self.get_params()
@@ -111,7 +114,7 @@ class BaseCompleter(Estimator, ABC):
         structure = data.shape, self.schema_.positions, self.schema_.symmetry.swaps
         fit = (
             version("tenfill"),
-            repr(holdout.units),
+            holdout and repr(holdout.units),
             type(self).__name__,
             settings,
             seed,
@@ -137,12 +140,17 @@ class BaseCompleter(Estimator, ABC):
             raise InputError(
                 f"{type(self).__name__} cannot fit a limit such as <0.10. The default method can."
             )
+        if len(problem.schema.modes) < self._least_modes:
+            raise InputError(
+                f"{type(self).__name__} needs two modes or more. The default method fills one series."
+            )
         try:
             with using_threads(self.n_jobs):
                 self.schema_, self.value_name_ = problem.schema, problem.value_name
                 self._observed = data.observations.coords if isinstance(data, LocalDataset) else None
-                seed, pattern = seed_of(self.random_state), getattr(self, "holdout", "auto") or "cells"
-                self._fit(data, choose_holdout(problem, seed, pattern), seed)
+                self._fit_problem(
+                    problem, getattr(self, "holdout", "auto") or "cells", seed_of(self.random_state)
+                )
         except BaseException:  # New labels beside an old model would give wrong answers.
             self.__dict__ = before
             raise

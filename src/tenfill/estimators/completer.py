@@ -1,8 +1,10 @@
 """The default estimator."""
 
 import threading
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any, Self
 
@@ -11,31 +13,57 @@ from sklearn.utils.validation import check_is_fitted
 
 from tenfill.arrays import Floats
 from tenfill.backends.truncation import truncated_quantile
-from tenfill.data.dataset import Dataset
+from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset
 from tenfill.data.observations import Observations
 from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.bounds import loosened, read_bounds
 from tenfill.estimators.inputs import read_modes, read_targets, read_thresholds
 from tenfill.estimators.settings import one_of, real_number, seed_of, whole_number
-from tenfill.inference.bayes import fit_bayes
+from tenfill.inference.bayes import BayesFit, fit_bayes
 from tenfill.inference.diagnostics import effective_rank
 from tenfill.inference.reduced import Reduced
 from tenfill.inference.update import updated, updated_adjustment
 from tenfill.model.likelihoods import LIKELIHOODS, candidates
-from tenfill.model.likelihoods.base import Support
-from tenfill.model.model import Model
+from tenfill.model.likelihoods.base import Likelihood, Support
+from tenfill.model.model import Adjustment, Model
 from tenfill.model.posterior import insertion_points
 from tenfill.runtime.threads import using_threads
+from tenfill.series.fit import fit_series
+from tenfill.series.layout import Layout
+from tenfill.series.model import SeriesModel
+from tenfill.series.ordering import with_found_orders
+from tenfill.series.timeline import find_timeline, time_modes
+from tenfill.series.update import updated_series
 from tenfill.storage import models
 from tenfill.table.features import read_features
+from tenfill.table.problem import Problem
 from tenfill.table.schema import Cells
 from tenfill.validation.calibration import Calibration, Forecast
+from tenfill.validation.evidence import Evidence
 from tenfill.validation.holdout import Holdout
-from tenfill.validation.report import Report, Trial, assess
+from tenfill.validation.report import Outlier, Report, Trial, assess
 
 _UPDATING = (
     threading.Lock()
 )  # An update starts from the last one's model. A model's own lock would not pickle.
+
+
+_WITHOUT_SERIES = (
+    "Cycles and what is local in time were left out: they need every row in one process, and at most "
+    f"{MAX_GATHERED_ROWS:,} are taken from a cluster. The held-out error is that of this model."
+)
+
+
+def _renamed(report: Report, holdout: str) -> Report:
+    renamed = replace(report, holdout=holdout)
+    renamed.outliers.extend(report.outliers)
+    return renamed
+
+
+def _with_factors(model: Model | SeriesModel, factors: Model | None) -> Model | SeriesModel:
+    if factors is None:
+        return model
+    return model.with_factors(factors) if isinstance(model, SeriesModel) else factors
 
 
 class Completer(BaseCompleter):
@@ -78,10 +106,11 @@ class Completer(BaseCompleter):
     labels_ : the labels of each mode
     """
 
-    model_: Model
+    model_: Model | SeriesModel
+    companions_: list[str]
     reduced_: Reduced | None
     bounds_: tuple[float, float]
-    _takes_limits = True
+    _takes_limits, _least_modes = True, 1
 
     def __init__(
         self,
@@ -108,43 +137,107 @@ class Completer(BaseCompleter):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _fit(self, data: Dataset, holdout: Holdout, seed: int) -> None:
+    def _fit_problem(self, problem: Problem, pattern: Any, seed: int) -> None:
+        data, schema = problem.data, problem.schema
+        schema = schema if self.ordered is False else with_found_orders(schema, data)
+        companions = tuple(replace(own, cells=schema.located(own.cells)) for own in problem.companions)
+        wanted = problem.wanted and schema.located(problem.wanted)
+        self.schema_, self._features = read_features(self.features, schema)
+        problem = replace(problem, schema=self.schema_, wanted=wanted, companions=companions)
+        self.companions_ = []
+        if data.is_gatherable and (timeline := find_timeline(self.schema_, data, wanted)):
+            self._fit_series(problem, Layout.of(problem, timeline), pattern, seed)
+        else:
+            super()._fit_problem(problem, pattern, seed)
+            if not data.is_gatherable and time_modes(self.schema_, data):
+                self.report_.warnings.append(_WITHOUT_SERIES)
+        del self._features
+
+    def _settings(self, data: Dataset) -> tuple[list[Likelihood], float]:
+        """The forms of the likelihood, and the seconds to spend. It sets `bounds_`."""
         support = Support.of(data)
         self.bounds_ = read_bounds(self.bounds, support)
         budget = np.inf if self.time_budget is None else real_number("time_budget", self.time_budget)
         family = one_of("family", self.family, ("auto", *LIKELIHOODS))
-        forms = candidates("real" if family == "auto" and self.bounds_[0] < 0 else family, support)
-        self.schema_, features = read_features(self.features, self.schema_)
-        holdout = replace(holdout, schema=self.schema_)
-        with self._stages(data, holdout, seed, features) as stages:
-            fit = fit_bayes(data, holdout, forms, seed, budget, stages, features)
+        return candidates("real" if family == "auto" and self.bounds_[0] < 0 else family, support), budget
+
+    def _fit(self, data: Dataset, holdout: Holdout, seed: int) -> None:
+        forms, budget = self._settings(data)
+        with self._stages(data, holdout, seed, self._features) as stages:
+            fit = fit_bayes(data, holdout, forms, seed, budget, stages, self._features)
         (self.model_, trials), *others = fit.models
-        rank = effective_rank(self.model_.posterior, self.model_.mass)
-
-        def assessed(trials: list[Trial]) -> tuple[Report, Calibration]:
-            trials = [replace(trial, predicted=np.clip(trial.predicted, *self.bounds_)) for trial in trials]
-            report, calibration = assess(
-                data,
-                holdout,
-                trials,
-                rank=rank,
-                converged=fit.converged,
-                warnings=fit.warnings,
-                forecast=self._forecast,
-                observe=self._observe,
-            )
-            report.outliers.extend(fit.outliers)
-            return report, calibration
-
-        self.report_, self.calibration_ = assessed(trials)
-        self.reduced_ = None
+        assessed = partial(self._assess, data, holdout, fit, fit.outliers, self._forecast)
+        (self.report_, self.calibration_), self.reduced_ = assessed(trials), None
         for model, trials in others:
             self.reduced_ = Reduced(len(model.terms), model.amounts, model.adjustment, *assessed(trials))
+
+    def _fit_series(self, problem: Problem, layout: Layout, pattern: Any, seed: int) -> None:
+        forms, budget = self._settings(problem.data)
+        if (ceiling := forms[0].ceiling) < np.inf:
+            self.bounds_ = max(self.bounds_[0], 0.0), min(self.bounds_[1], ceiling)
+        inputs = self._features, problem.wanted, problem.n_wanted, problem.companions, layout.timeline
+        with self._stages(problem.data, None, seed, *inputs) as stages:
+            fit = fit_series(problem, layout, pattern, forms, self._features, seed, budget, stages)
+        self.model_, self.schema_, self.companions_ = fit.model, fit.model.schema, fit.companions
+        assessed = partial(
+            self._assess, fit.data, fit.holdout, fit.tensor, fit.outliers, fit.model.forecast_viewed
+        )
+        found = (assessed(own, fit.reported) for own in fit.trials)
+        (self.report_, self.calibration_), shared = (
+            (_renamed(report, fit.pattern), own) for report, own in found
+        )
+        self.reduced_ = Reduced(0, np.zeros(0), Adjustment(), *shared)
+        for model, _ in fit.tensor.models if fit.tensor else ():
+            self.reduced_ = Reduced(len(model.terms), model.amounts, model.adjustment, *shared)
+
+    def _assess(
+        self,
+        data: Dataset,
+        holdout: Holdout,
+        fit: BayesFit | None,
+        outliers: list[Outlier],
+        forecast: Callable[[Cells], Forecast],
+        trials: list[Trial],
+        reported: int | None = None,
+    ) -> tuple[Report, Calibration]:
+        """The report on the first `reported` trials, by default all, and the calibration from all."""
+        trials = [replace(trial, predicted=np.clip(trial.predicted, *self.bounds_)) for trial in trials]
+        factors = self._factors
+        report, calibration = assess(
+            data,
+            holdout,
+            trials[:reported],
+            rank=effective_rank(factors.posterior, factors.mass) if factors else None,
+            converged=fit is None or fit.converged,
+            warnings=fit.warnings if fit else (),
+            forecast=forecast,
+            observe=self._observe,
+        )
+        report.outliers.extend(outliers)
+        is_whole = reported in (None, len(trials))
+        return report, calibration if is_whole else Evidence.of(data, holdout, trials).calibration
+
+    @property
+    def _factors(self) -> Model | None:
+        model = self.model_
+        if isinstance(model, SeriesModel):
+            return model.tensor.model if model.tensor else None
+        return model
 
     @property
     def family_(self) -> str:
         """The family that was fitted."""
-        return self.model_.likelihood.name
+        return self.model_.family if isinstance(self.model_, SeriesModel) else self.model_.likelihood.name
+
+    def predict_cells(self, cells: Cells, level: float | None) -> tuple[Floats, ...]:
+        return super().predict_cells(self.schema_.located(cells), level)
+
+    def _calibrated(self, cells: Cells, forecast: Forecast) -> Forecast:
+        if not isinstance(model := self.model_, SeriesModel):
+            return super()._calibrated(cells, forecast)
+        return forecast._replace(
+            spread=self.calibration_.spread(model.view.schema, model.viewed(cells), forecast.spread)
+        )
 
     def _estimate(self, cells: Cells) -> Floats:
         return np.clip(self.model_.mean(cells), *self.bounds_)
@@ -169,12 +262,13 @@ class Completer(BaseCompleter):
         (lower, upper), likelihood = super()._limits(forecast, level), self.model_.likelihood
         if likelihood.is_linear and not likelihood.step:
             return lower, upper
-        least, greatest = likelihood.observe(np.array([-np.inf, np.inf]))
+        least, greatest = self._observe(np.array([-np.inf, np.inf]))
         above, below = super()._limits(forecast, max(2 * level - 1, 0))
         lowers = (lower == least) & (below < upper)
         return np.where((upper == greatest) & ~lowers, above, lower), np.where(lowers, below, upper)
 
     def predict_within(self, cells: Cells, ranges: Floats, level: float | None) -> tuple[Floats, ...]:
+        cells = self.schema_.located(cells)
         with using_threads(self.n_jobs):
             _, location, spread = self._calibrated(cells, self._forecast(cells))
         likelihood, spread = self.model_.likelihood, np.maximum(spread, 1e-300)
@@ -207,7 +301,11 @@ class Completer(BaseCompleter):
     def shareable(self) -> Self:
         shared = copy(self)
         if (reduced := self.reduced_) is not None:
-            shared.model_, shared.reduced_ = reduced.of(self.model_), None
+            model, factors = self.model_, self._factors
+            shared.model_ = _with_factors(
+                model.outlined() if isinstance(model, SeriesModel) else model, factors and reduced.of(factors)
+            )
+            shared.reduced_ = None
             shared.report_, shared.calibration_ = reduced.report, reduced.calibration
         return shared
 
@@ -223,13 +321,23 @@ class Completer(BaseCompleter):
             cells = self.schema_.encode(columns)
             schema, coords = self.schema_.extended(cells)
             rows = Observations(coords, values, schema.shape, weights)
-            model = updated(self.model_, schema, cells, rows, seed_of(self.random_state))
-            if (reduced := self.reduced_) is not None:
-                points, mass = insertion_points(self.schema_.shape, cells), model.mass * model.units.weight
-                self.reduced_ = replace(
-                    reduced, adjustment=updated_adjustment(reduced.adjustment, points, rows, mass)
-                )
-            self.model_, self.schema_ = model, schema
+            model, factors, seed = self.model_, self._factors, seed_of(self.random_state)
+            if isinstance(model, SeriesModel):
+                theirs = model.tensor and model.viewed(cells, model.tensor.view)
+                model, cells = updated_series(model, schema, cells, rows, seed), theirs or cells
+            if (before := factors) is not None:
+                wider, places = before.schema.extended(cells)
+                rows = replace(rows, coords=places, shape=wider.shape)
+                factors = updated(before, wider, cells, rows, seed)
+                if (reduced := self.reduced_) is not None:
+                    points, mass = (
+                        insertion_points(before.schema.shape, cells),
+                        factors.mass * factors.units.weight,
+                    )
+                    self.reduced_ = replace(
+                        reduced, adjustment=updated_adjustment(reduced.adjustment, points, rows, mass)
+                    )
+            self.model_, self.schema_ = _with_factors(model, factors), schema
             if isinstance(self.bounds, str):
                 self.bounds_ = loosened(self.bounds_, values)
             if self._observed is not None:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import narwhals as nw
@@ -86,7 +87,7 @@ def _weighed_rows(columns: list[Column], y: Any, sample_weight: Any) -> Rows:
         return columns, values, weights
     for index, column in enumerate(columns):
         used, codes = np.unique(column.codes[kept], return_inverse=True)
-        columns[index] = Column(column.name, column.labels[used], codes, column.order)
+        columns[index] = replace(column, labels=column.labels[used], codes=codes)
     return columns, values[kept], weights[kept]
 
 
@@ -126,13 +127,13 @@ def warn_of_unseen(schema: Schema, cells: Cells) -> None:
 
 
 def describe_unseen(schema: Schema, cells: Cells) -> str:
-    """The text of that warning, which is empty if every label has been seen or has features."""
+    """The text of that warning, which is empty if every label has been seen, has features or is a time."""
     unknown = [labels[schema.described_codes(mode, labels) < 0] for mode, labels in enumerate(cells.unseen)]
     sentences = [
         f"{len(labels):,} label(s) of {mode.name!r} were not seen in training, such as "
         f"{labels[0] if labels.dtype != object else repr(labels[0])}."
         for index, (mode, labels) in enumerate(zip(schema.modes, unknown, strict=True))
-        if len(labels) and index == schema.symmetry.orbit(index)[0]
+        if len(labels) and index == schema.symmetry.orbit(index)[0] and index not in schema.times
     ]
     if sentences:
         sentences.append("Rows with unseen labels fall back on what is known, with wider intervals.")

@@ -112,6 +112,7 @@ def _completer(fitted: Section) -> Section:
         mass=model["mass"],
         reduced=None,
         features=[],
+        series=None,
     )
 
 

@@ -16,7 +16,7 @@ from tenfill.table.mode import Mode
 from tenfill.table.source import Dialect, by_mode
 from tenfill.table.zones import Zone, joined
 
-MIN_MODES, MAX_MODES = 2, 8
+MIN_MODES, MAX_MODES = 1, 8
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,13 @@ class Schema:
     """The modes of a tensor. Modes that can be swapped hold the same labels.
 
     `described` holds, for any mode, the labels that had features but no observation when a model was fitted.
+    `times` are the modes along which a model follows series, and so expects new labels.
     """
 
     modes: tuple[Mode, ...]
     symmetry: Symmetry
     described: tuple[Mode | None, ...] = ()
+    times: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         shape = self.shape
@@ -76,10 +78,7 @@ class Schema:
         Text is read as `Mode` says. That of the modes in `series` is read as if they were ordered.
         """
         if not MIN_MODES <= len(columns) <= MAX_MODES:
-            raise LimitError(
-                f"tenfill takes {MIN_MODES} to {MAX_MODES} modes, one to a column; "
-                f"got {len(columns)} feature(s)."
-            )
+            raise _wrong_count(len(columns))
         position = partial(_position, [column.name for column in columns])
         symmetry = Symmetry.parse(symmetric, len(columns), position)
         orders = by_mode(ordered, position)
@@ -100,6 +99,8 @@ class Schema:
             mode = Mode.of(column.name, labels, dialect, ordered=measures, zone=column.zone)
             is_ordered = asked is not None or (mode.is_temporal and ordered is not False)
             modes.append(mode.with_order(order) if is_ordered else mode)
+        if len(modes) == 1 and modes[0].positions is None:
+            raise _wrong_count(1)
         return Schema(tuple(modes), symmetry)
 
     @property
@@ -137,6 +138,14 @@ class Schema:
         recoding = self.recoding([column.labels for column in columns], dialect)
         zones = tuple(mode.zone_with(c.labels, c.zone) for mode, c in zip(self.modes, columns, strict=True))
         return replace(recoding([column.codes for column in columns]), zones=zones if any(zones) else ())
+
+    def located(self, cells: Cells) -> Cells:
+        """Cells with their unseen labels placed on any line that a mode has gained since they were read."""
+        positions = (
+            mode.locate(new) if mode.positions is not None and np.isnan(places).all() else places
+            for mode, new, places in zip(self.modes, cells.unseen, cells.positions, strict=True)
+        )
+        return replace(cells, positions=tuple(positions))
 
     def recoding(self, labels: Sequence[Array], dialect: Dialect | None = None) -> "Recoding":
         """The way to this schema's codes from places among any `labels`, an array for each mode."""
@@ -222,6 +231,13 @@ class Recoding:
                 for other in orbit:
                     unseen[other], positions[other] = labels[used], self.positions[mode][used]
         return Cells(coords, tuple(unseen), tuple(positions))
+
+
+def _wrong_count(count: int) -> LimitError:
+    return LimitError(
+        f"tenfill takes 2 to {MAX_MODES} modes, one to a column, or one that is ordered, such as a time; "
+        f"got {count} feature(s)."
+    )
 
 
 def _position(names: Sequence[str | int], mode: Any) -> int:

@@ -52,7 +52,11 @@ def _label_warnings(data: Dataset, schema: Schema) -> list[str]:
     found = []
     for index, counts in enumerate(label_counts(data, schema.symmetry)):
         mode, thin = schema.modes[index], int((counts < _FEW).sum())
-        if index == schema.symmetry.orbit(index)[0] and thin > 0.05 * len(mode.labels):
+        if (
+            index == schema.symmetry.orbit(index)[0]
+            and index not in schema.times
+            and thin > 0.05 * len(mode.labels)
+        ):
             found.append(
                 f"{thin:,} of the {len(mode.labels):,} labels of {mode.name!r} have too little data "
                 f"(fewer than {_FEW} observations); their estimates lean on the other labels."

@@ -1,7 +1,7 @@
 """What a model predicted for held-out rows, and what that says of the cells that are wanted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Trial:
 
     A model with a latent scale gives its locations there and their errors, as `latent`.
     `growth` is the final model's spread over this one's, at each of the holdout's wanted cells, and
-    `credit` its error over this one's.
+    `credit` its error over this one's. `baselines` are the predictions of any that the model brings along.
     """
 
     train: Dataset
@@ -40,6 +40,7 @@ class Trial:
     latent: tuple[Floats, Floats] | None = None
     growth: Floats | None = None
     credit: float = 1.0
+    baselines: dict[str, Floats] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -91,10 +91,13 @@ def _select(part: Observations, first: int, holdout: Holdout, fold: int, held: b
     return part.take((is_held == held) & ~is_future)
 
 
-def choose_holdout(problem: Problem, seed: int, by: Any = "auto", share: float | None = None) -> Holdout:
+def choose_holdout(
+    problem: Problem, seed: int, by: Any = "auto", share: float | None = None, *, is_guess: bool = False
+) -> Holdout:
     """The holdout that `by` names, alone or as (pattern, mode); "auto" copies the pattern of the holes.
 
-    The default share is a tenth, or less where that would be more rows than an estimate needs.
+    The default share is a tenth, or less where that would be more rows than an estimate needs. See
+    `find_mixture` for `is_guess`.
     """
     by, named = by if isinstance(by, tuple | list) and len(by) == 2 else (by, None)
     if by not in PATTERNS:
@@ -102,7 +105,7 @@ def choose_holdout(problem: Problem, seed: int, by: Any = "auto", share: float |
     schema, data = problem.schema, problem.data
     share = min(0.1, MAX_HELD_ROWS / data.size) if share is None else share
     if by == "auto":
-        units, footprints, holes = find_mixture(problem)
+        units, footprints, holes = find_mixture(problem, is_guess=is_guess)
         return Holdout(units, schema, share, seed, footprints, holes)
     return Holdout((_named_unit(data, schema, by, named),), schema, share, seed)
 

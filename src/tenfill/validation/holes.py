@@ -44,10 +44,11 @@ class _Cause(NamedTuple):
     footprint: Footprint | None = None
 
 
-def find_mixture(problem: Problem) -> Mixture:
+def find_mixture(problem: Problem, *, is_guess: bool = False) -> Mixture:
     """Explain each hole by the coarsest empty unit around it, and hold out those that chance does not give.
 
-    The holes are the wanted cells if those are known, and otherwise all absent cells.
+    The holes are the wanted cells if those are known, and otherwise all absent cells. Those are only a guess at
+    what will be asked for, as the wanted cells may be too.
     """
     data, schema, holes = problem.data, problem.schema, problem.wanted
     every = tuple(range(len(data.shape)))
@@ -75,10 +76,10 @@ def find_mixture(problem: Problem) -> Mixture:
     if not found:
         return Mixture((single,), tuple(footprints), problem.wanted)
     found = sorted([*found, (left, single)], key=lambda pair: -pair[0].sum())
-    if problem.wanted is None:
+    if problem.wanted is None or is_guess:
         # Some absent cells cannot occur and will never be asked for, so the commonest kind is presumed.
         # To hold out the others too would have the model tuned for them.
-        holes = Cells.known(holes.coords[found[0][0]])
+        holes = replace(holes, coords=holes.coords[found[0][0]])
         found = [found[0], *(pair for pair in found[1:] if pair[1] is single)]
     units = _weighted([unit for _, unit in found], np.array([own.mean() for own, _ in found]), data.shape)
     return Mixture(units, tuple(footprints), holes)
@@ -136,7 +137,8 @@ class _Explainer:
                 yield _Cause(is_later, Unit.latest(data, schema, mode, round(np.clip(horizon, 1, size / 4))))
             if (is_new := is_new & ~is_later).any():
                 runs = _runs(schema, (), mode, starts[is_new], np.fmin(most, before + after - 1)[is_new])
-                unit = runs if runs.run > 1 else unit
+                if runs.run > 1:  # Single rows that are held out leave no runs of labels empty.
+                    unit, by_chance = runs, min(by_chance, 0.02)
         yield _Cause(is_new, unit if size >= LEAST_LABELS else None, by_chance)
 
     def _gaps(self, modes: tuple[int, ...], along: int) -> Iterator[_Cause]:

@@ -46,7 +46,8 @@ class Report:
     `holdout_rmse`, give or take its standard error `holdout_rmse_se`, was measured on
     `holdout_rows` rows, held out as `holdout` says and weighted to stand for the cells that are wanted.
     `baselines` gives the error on the same rows of the
-    "mean", "additive" effects, "label_means" and, if no value is negative, a "product" of effects.
+    "mean", "additive" effects, "label_means" and, if no value is negative, a "product" of effects;
+    and for series in time, of "interpolation" and of the "seasonal" mean.
     With nothing held out these are NaN, and a warning says so.
     `outliers` are raw observations, so model files leave them out.
     """
@@ -141,6 +142,8 @@ def assess(
         )
         for name in baseline_names(data)
     }
+    for name in trials[0].baselines:
+        simple[name] = measured(np.concatenate([own.baselines[name] for own in trials]))
     credit = float(np.mean([trial.credit for trial in trials]))
     rmse, baselines = overall(credit * tested), {name: overall(error) for name, error in simple.items()}
     if data.moments.deviation and tested > 0.99 * simple[best := min(simple, key=simple.__getitem__)]:

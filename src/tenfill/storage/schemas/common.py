@@ -39,6 +39,13 @@ def write_common(model: Any) -> Section:
 
 def read_common(model: Any, stored: Section) -> Schema:
     """Give a completer those sections, and return its schema."""
+    model.value_name_, model.schema_ = str(stored["value"]), read_schema(stored)
+    model.report_, model.calibration_ = read_trust(stored, model.schema_)
+    return model.schema_
+
+
+def read_schema(stored: Section) -> Schema:
+    """The labels among those sections."""
     modes = tuple(
         Mode(
             m["name"],
@@ -52,9 +59,7 @@ def read_common(model: Any, stored: Section) -> Schema:
         for m in stored["modes"]
     )
     swaps = stored.array("swaps", np.int64, None, len(modes)).tolist()
-    model.value_name_, model.schema_ = str(stored["value"]), Schema(modes, Symmetry(tuple(map(tuple, swaps))))
-    model.report_, model.calibration_ = read_trust(stored, model.schema_)
-    return model.schema_
+    return Schema(modes, Symmetry(tuple(map(tuple, swaps))))
 
 
 def write_trust(report: Report, calibration: Calibration) -> Section:

@@ -1,6 +1,7 @@
 """`Completer`: the parts of its model, each under the name by which it is registered."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,57 @@ from tenfill.model.posterior import Block, Posterior
 from tenfill.model.priors import PRIORS
 from tenfill.model.terms import TERMS
 from tenfill.model.units import Units
-from tenfill.storage.schemas.common import read_common, read_trust, write_common, write_trust
+from tenfill.series.model import SeriesModel
+from tenfill.storage.schemas.common import read_schema, read_trust, write_common, write_trust
 from tenfill.storage.schemas.features import read_described, read_features, write_features
+from tenfill.storage.schemas.series import read_series, write_series
 from tenfill.storage.values import Section
-from tenfill.table.schema import Cells
+from tenfill.table.schema import Cells, Schema
 from tenfill.validation.baselines import Baseline
 
 
 def write(estimator: Any) -> Section:
     model, reduced = estimator.model_, estimator.reduced_
+    series, factors = (
+        (model, model.tensor and model.tensor.model) if isinstance(model, SeriesModel) else (None, model)
+    )
+    return Section(
+        **write_common(estimator),
+        bounds=np.array(estimator.bounds_),
+        **(_write_factors(factors) if factors else {}),
+        series=series and Section(write_series(series), likelihood=_write_part(series.likelihood)),
+        reduced=reduced
+        and Section(
+            terms=reduced.terms,
+            amounts=reduced.amounts,
+            adjustment=_write_adjustment(reduced.adjustment),
+            **write_trust(reduced.report, reduced.calibration),
+        ),
+    )
+
+
+def read(estimator: Any, stored: Section) -> None:
+    schema, series, factors = read_schema(stored), stored["series"], partial(_read_factors, stored)
+    if series is None:
+        model: Model | SeriesModel = factors(schema)
+        viewed, shape = schema, schema.shape
+    else:
+        model = read_series(series, schema, _read_part(series["likelihood"], LIKELIHOODS), factors)
+        viewed, shape = model.view.schema, model.tensor.view.schema.shape if model.tensor else ()
+    model.mean(Cells.known(np.zeros((1, len(schema.shape)), np.int32)))  # The amounts must fit the terms.
+    estimator.schema_, estimator.value_name_, estimator.model_ = model.schema, str(stored["value"]), model
+    estimator.report_, estimator.calibration_ = read_trust(stored, viewed)
+    estimator.bounds_ = tuple(stored.array("bounds", float, 2).tolist())
+    own = stored["reduced"]
+    estimator.reduced_ = own and Reduced(
+        int(own["terms"]),
+        own.array("amounts", float, None),
+        _read_adjustment(own["adjustment"], shape),
+        *read_trust(own, viewed),
+    )
+
+
+def _write_factors(model: Model) -> Section:
     blocks = [
         Section(
             mean=block.mean.stacked,
@@ -36,8 +79,6 @@ def write(estimator: Any) -> Section:
         for block in model.posterior.blocks
     ]
     return Section(
-        **write_common(estimator),
-        bounds=np.array(estimator.bounds_),
         likelihood=_write_part(model.likelihood),
         units=_write_part(model.units),
         blocks=blocks,
@@ -47,18 +88,11 @@ def write(estimator: Any) -> Section:
         adjustment=_write_adjustment(model.adjustment),
         mass=model.mass,
         features=write_features(model, _write_part),
-        reduced=reduced
-        and Section(
-            terms=reduced.terms,
-            amounts=reduced.amounts,
-            adjustment=_write_adjustment(reduced.adjustment),
-            **write_trust(reduced.report, reduced.calibration),
-        ),
     )
 
 
-def read(estimator: Any, stored: Section) -> None:
-    estimator.schema_ = schema = read_described(read_common(estimator, stored), stored["features"])
+def _read_factors(stored: Section, schema: Schema) -> Model:
+    schema = read_described(schema, stored["features"])
     labels, width = sum(schema.shape), stored["blocks"][0]["mean"].shape[-1]
 
     def block(own: Section) -> Block:
@@ -70,7 +104,6 @@ def read(estimator: Any, stored: Section) -> None:
         priors = tuple(_read_part(prior, PRIORS) for prior in own["priors"])
         return Block(mean, draw, priors, noise, own.array("spare", float, len(schema.shape), width))
 
-    estimator.bounds_ = tuple(stored.array("bounds", float, 2).tolist())
     model = Model(
         schema,
         _read_part(stored["likelihood"], LIKELIHOODS),
@@ -82,17 +115,7 @@ def read(estimator: Any, stored: Section) -> None:
         _read_adjustment(stored["adjustment"], schema.shape),
         stored.array("mass", np.float32, labels),
     )
-    estimator.model_ = read_features(model, stored["features"], lambda own: _read_part(own, PRIORS))
-    estimator.model_.mean(
-        Cells.known(np.zeros((1, len(schema.shape)), np.int32))
-    )  # The amounts must fit the terms.
-    own = stored["reduced"]
-    estimator.reduced_ = own and Reduced(
-        int(own["terms"]),
-        own.array("amounts", float, None),
-        _read_adjustment(own["adjustment"], schema.shape),
-        *read_trust(own, schema),
-    )
+    return read_features(model, stored["features"], lambda own: _read_part(own, PRIORS))
 
 
 def _write_adjustment(own: Adjustment) -> Section:
