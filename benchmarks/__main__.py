@@ -12,12 +12,14 @@ AVX2_ONLY = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", type=Path, help="a folder of .npz cases")
+    parser.add_argument("tables", type=Path, help="a folder of Parquet tables, with their cases.json")
     parser.add_argument("--splatt", type=Path, required=True, help="the SPLATT program")
     options = parser.parse_args()
     cases, splatt = str(options.cases), ["--splatt", str(options.splatt)]
     runs: list[tuple[list[str], dict[str, str]]] = [
         (["accuracy", cases, *splatt], {}),
         (["trust", "2000", "2200"], {}),
+        (["series", str(options.tables)], {}),
         (["recovery", *splatt], {}),
         (["sweep", *splatt], {}),
         (["sweep", *splatt], AVX2_ONLY),
