@@ -102,7 +102,7 @@ def test_a_stored_zero_is_a_value_and_a_vast_sparse_array_is_refused():
     [
         (np.where(HIDDEN, np.nan, np.inf), r"cell \(0, 0, 0\)"),
         (np.full((2, 2), np.nan), "no observations"),
-        (np.ones((1,) * 9), "2 to 8 modes"),
+        (np.ones((1,) * 9), "1 to 8 modes"),
         (np.ones((2, 2), complex), "real numbers"),
         ([[1, 2], [3]], "one length"),
         ("table.csv", "use the command"),

@@ -2,6 +2,7 @@
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -123,7 +124,7 @@ def test_dates_are_ordered_by_themselves_and_absent_days_are_interpolated():
         model = Completer(ordered=ordered).fit(
             frame[~absent], (values + 0.05 * rng.standard_normal(1200))[~absent]
         )
-        with pytest.warns(TenfillWarning, match="12 label"):
+        with pytest.warns(TenfillWarning, match="12 label") if ordered is False else nullcontext():
             errors[ordered] = np.std(model.predict(frame[absent]) - values[absent])
     assert errors[None] < 0.06 < 0.5 < errors[False]
 

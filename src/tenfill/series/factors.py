@@ -9,7 +9,7 @@ from tenfill.arrays import Floats
 from tenfill.data.dataset import Dataset, LocalDataset
 from tenfill.inference.bayes import BayesFit
 from tenfill.series.context import StepFeatures
-from tenfill.series.grid import BEYOND, BLACKOUT
+from tenfill.series.grid import UNSEEN
 from tenfill.series.layout import Layout, recoded
 from tenfill.series.model import Tensor, width_of
 from tenfill.series.trend import profile
@@ -55,9 +55,9 @@ class Opinion:
         return Opinion(found, view, holdout, list(_splits_of(found, view, layout.view)), bool(times))
 
     def tensor(self, shares: Floats) -> Tensor:
-        """The model with these shares. Features tell as much of a time beyond the data as of one within."""
-        shares = shares.copy()
-        shares[BEYOND] = shares[BEYOND] or self.knows_times * shares[BLACKOUT]
+        """The model with these shares. Features tell of any time, also of kinds that were not tried."""
+        if self.knows_times:
+            shares = np.where(shares > 0, shares, shares[:UNSEEN].max())
         return Tensor(self.view, self.fit.models[0][0], shares)
 
 

@@ -95,7 +95,7 @@ def find_timeline(schema: Schema, data: Dataset, wanted: Cells | None) -> Timeli
 def _plain_timeline(schema: Schema) -> Timeline:
     """For one series, however short or uneven, since no other model can take it."""
     clock = schema.modes[0].local(positions_of(schema, 0))
-    step = max(usual_gap(clock) / 3, np.ptp(clock) / (10 * len(clock)))
+    step = max(usual_gap(clock) / 3, float(np.ptp(clock)) / (10 * len(clock)))
     return Timeline((0,), float(clock.min()), float(step), np.empty(0), 1, np.zeros(1, np.int64), Cycles())
 
 

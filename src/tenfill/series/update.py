@@ -80,9 +80,14 @@ def updated_series(
             found[1] / frame.scale[places],
         )
     surface = Surface(frame, kinds_of_steps(values), mean, spread, None if old.values is None else values)
+    tensor = model.tensor
+    if tensor and tensor.view.schema.described[-1]:  # Only the factors still know the features of the times.
+        tensor = replace(tensor, shares=np.append(tensor.shares[BESIDE], [1.0, 1.0, 1.0]))
     family = model.family if likelihood is model.likelihood else likelihood.name
     view = View.of(schema, timeline, seen)
-    return replace(model, schema=schema, family=family, likelihood=likelihood, view=view, surface=surface)
+    return replace(
+        model, schema=schema, family=family, likelihood=likelihood, view=view, surface=surface, tensor=tensor
+    )
 
 
 def _known(surface: Surface, seed: int) -> Floats:

@@ -47,8 +47,8 @@ class _Cause(NamedTuple):
 def find_mixture(problem: Problem, *, is_guess: bool = False) -> Mixture:
     """Explain each hole by the coarsest empty unit around it, and hold out those that chance does not give.
 
-    The holes are the wanted cells if those are known, and otherwise all absent cells. Those are only a guess at
-    what will be asked for, as the wanted cells may be too.
+    The holes are the wanted cells if those are known, and otherwise all absent cells. Those are only a
+    guess at what will be asked for, as the wanted cells may be too.
     """
     data, schema, holes = problem.data, problem.schema, problem.wanted
     every = tuple(range(len(data.shape)))
