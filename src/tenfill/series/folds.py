@@ -8,7 +8,7 @@ import numpy as np
 from tenfill.arrays import Bools, Floats, Ints
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
-from tenfill.series.blend import blend, widths
+from tenfill.series.blend import blend, mixed, widths
 from tenfill.series.experts import FORMS
 from tenfill.series.grid import BEYOND, KINDS, UNSEEN, Frame
 from tenfill.series.model import Surface, surface_of
@@ -178,7 +178,7 @@ class Verdict:
         bounds = np.cumsum([0, *(len(fold.held) for fold in folds)])
 
         def trials(own: Floats, other: Floats) -> list[Trial]:
-            mean, spread = own[:2] + crossed * np.nan_to_num(other[:2] - own[:2])
+            mean, spread = mixed(own[:2], np.nan_to_num(other[:2]), crossed)
             credits = 1 + crossed * np.nan_to_num(other[2] - 1)
             cuts = map(slice, bounds, bounds[1:])
             return [

@@ -9,6 +9,7 @@ from tenfill.arrays import Floats, Ints
 from tenfill.data.keys import hash_rows
 from tenfill.model.likelihoods.base import Likelihood
 from tenfill.model.model import Model
+from tenfill.series.blend import mixed
 from tenfill.series.correlation import Correlation
 from tenfill.series.grid import BEYOND, BLACKOUT, UNSEEN, Frame
 from tenfill.series.panel import Weighing, outline
@@ -151,9 +152,11 @@ class SeriesModel:
         mean, spread, kinds = self.surface.at(series.coords, steps, self.timeline)
         if (tensor := self.tensor) and (rows := np.flatnonzero(tensor.shares[kinds])).size:
             cells = tensor.view.cells(replace(series, coords=series.coords[rows]), steps[rows])
-            theirs, shares = tensor.model.forecast(cells), tensor.shares[kinds[rows]]
-            mean[rows] += shares * (theirs.mean - mean[rows])
-            spread[rows] += shares * (width_of(tensor.model.likelihood, *theirs[1:]) - spread[rows])
+            found = tensor.model.forecast(cells)
+            theirs = np.array([found.mean, width_of(tensor.model.likelihood, found.location, found.spread)])
+            mean[rows], spread[rows] = mixed(
+                np.array([mean[rows], spread[rows]]), theirs, tensor.shares[kinds[rows]]
+            )
         return Forecast(mean, mean, spread), kinds
 
 

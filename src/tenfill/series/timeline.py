@@ -15,7 +15,7 @@ from tenfill.validation.footprint import positions_of, usual_gap
 
 _DAY, _YEAR = 86400.0, 31556952.0
 _CLOCK_STEPS = np.array([1, 10, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, _DAY, 7 * _DAY, _YEAR / 12, _YEAR])
-_MOST_SLOTS = 1440
+_MOST_SLOTS, _ENOUGH_STEPS = 1440, 24
 _LEAST_DENSITY = 0.04
 _SPARE_CELLS = 1_000_000  # A grid may have three times as many cells as there are rows, and these.
 
@@ -118,14 +118,21 @@ def _timeline(schema: Schema, data: Dataset, wanted: Cells | None, modes: tuple[
     cells = lines * (span / step + 1) if step else np.inf
     if not len(rows) * 0.02 <= cells <= min(len(rows) / _LEAST_DENSITY * 2, 3 * len(rows) + _SPARE_CELLS):
         return None
-    if (span / step + 1.5) * max(len(slots), 1) < LEAST_STEPS:
+    # Along few steps the process adds little to the factors, but for its trend.
+    asked = positions_of(schema, modes[0], wanted)[len(mode.labels) :]
+    is_forecast = (mode.is_temporal or is_year(mode)) and (
+        not wanted or (mode.local(asked) > clock.max()).any()
+    )
+    if (span / step + 1.5) * max(len(slots), 1) < (
+        LEAST_STEPS if is_forecast or not others else _ENOUGH_STEPS
+    ):
         return None
     is_ample = len(rows) >= 0.2 * cells or (is_even and len(rows) > 50 * lines / max(len(slots), 1))
     if not is_ample and smoothness(sample, modes[0], clock)[0] < SMOOTH:
         return None
     timeline = Timeline(modes, float(origin), float(step), slots, 1, np.zeros(1, np.int64), Cycles())
-    asked = [Cells.known(rows.coords), *([wanted] if wanted else [])]
-    return _with_calendar(timeline, [timeline._ticks(schema, own) for own in asked], is_clock=is_clock)
+    used = [Cells.known(rows.coords), *([wanted] if wanted else [])]
+    return _with_calendar(timeline, [timeline._ticks(schema, own) for own in used], is_clock=is_clock)
 
 
 def _uneven_step(coords: Ints, mode: int, clock: Floats, *, is_clock: bool) -> float:
