@@ -41,7 +41,7 @@ def blend(errors: Floats, prior: Floats, clusters: Sequence[Ints]) -> Floats:
 
 
 def mixed(ours: Floats, theirs: Floats, shares: Floats) -> tuple[Floats, Floats]:
-    """The mean and the spread of a mixture, from those of its parts, (2, n), and the second one's `shares`."""
+    """The mean and spread of a mixture, from those of its parts, (2, n), and the second's `shares`."""
     apart = theirs[0] - ours[0]
     within = np.hypot(np.sqrt(1 - shares) * ours[1], np.sqrt(shares) * theirs[1])
     return ours[0] + shares * apart, np.hypot(within, np.sqrt(shares * (1 - shares)) * apart)

@@ -105,6 +105,8 @@ def _timeline(schema: Schema, data: Dataset, wanted: Cells | None, modes: tuple[
         np.unique(positions_of(schema, modes[-1])) if modes[1:] else np.empty(0),
     )
     others = [other for other in range(len(schema.modes)) if other not in modes]
+    if wanted and (wanted.coords[:, others] < 0).any(axis=1).mean() > 0.95:
+        return None  # Only the factors know anything of a new series.
     sample = whole_fibres(data, modes[0])
     if len(sample) < 3 * len(np.unique(hash_rows(sample.coords, others))):
         return None
