@@ -31,9 +31,8 @@ def test_methods_stand_beside_the_baselines(source):
     result = run(source)
     assert result.exit_code == 0
     assert "700 observations of level over Site\\x1b[2J (10) x day (10) x [red]lot (10)" in result.stdout
-    errors = {line.split()[0]: line.split() for line in result.stdout.splitlines()[4:-1]}
+    errors = {line.split()[0]: line.split() for line in result.stdout.splitlines()[4:]}
     assert set(errors) == {"auto", "cp", "neighbors", "additive", "label_means", "mean"}
-    assert "for interpolation" in result.stdout.splitlines()[-1]
     assert float(errors["auto"][1]) < 0.2 < float(errors["additive"][2])
 
 
