@@ -11,6 +11,7 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from series.examples import long_table, sensors
 from sklearn.base import clone
 
 import tenfill
@@ -179,3 +180,14 @@ def test_a_killed_worker_loses_nothing(client, table):
     assert_allclose(neighbors.predict(dd.from_pandas(table[:50], npartitions=2)).compute(), before)
     assert processes[0] not in client.run(os.getpid).values()
     assert_same_factors(model, fit(CPCompleter(**QUICK), table))
+
+
+def test_series_are_fitted_as_they_are_locally_or_the_report_says_what_was_left_out(client, monkeypatch):
+    frame = long_table(sensors(days=14)).to_pandas()
+    remote = dd.from_pandas(frame, npartitions=2)
+    later = frame.assign(time=frame.time + np.timedelta64(1, "D"))
+    models = [Completer().fit(own[["time", "site"]], own["value"]) for own in (frame, remote)]
+    assert_allclose(models[1].predict(dd.from_pandas(later)).compute(), models[0].predict(later), rtol=1e-4)
+    monkeypatch.setattr(dataset, "MAX_GATHERED_ROWS", 100)
+    model = Completer(time_budget=0.5).fit(remote[["time", "site"]], remote["value"])
+    assert any("local in time were left out" in warning for warning in model.report_.warnings)

@@ -85,3 +85,12 @@ def test_a_fit_that_was_cut_short_ends_where_an_unbroken_one_does(tmp_path, monk
         fitted(VALUES, hidden, checkpoint=tmp_path, n_jobs=1)
     assert np.array_equal(fitted(VALUES, hidden, checkpoint=tmp_path, n_jobs=2).predict(CELLS), whole)
     assert len(calls) == 4 + 5  # Two of the seven were kept.
+
+
+def test_a_default_file_holds_nothing_of_a_series_with_few_values(tmp_path):
+    values, hidden = VALUES.copy(), np.zeros(VALUES.shape, bool)
+    values[0], hidden[0, 2:] = values[0] + 30, True
+    fitted(values, hidden).save(tmp_path / "model")
+    frame = tenfill.load(tmp_path / "model").model_.surface.frame
+    assert np.abs(np.abs(values[0, :2, None] - frame.origin) - frame.scale).min() > 1
+    assert np.abs(values[0, :2].mean() - frame.origin).min() > 1

@@ -259,3 +259,27 @@ def test_any_small_table_gets_finite_estimates_and_intervals(seed):
     assert (lower <= upper).all()
     if seed % 5 not in (1, 3):  # The mean of a count, or of a heavy tail, may lie outside.
         assert ((lower <= mean) & (mean <= upper)).all()
+
+
+def test_an_added_midnight_is_spelled_as_the_other_times_are():
+    table = long_table(VALUES[:2, :96]).filter(np.arange(192) % 96 != 48)
+    text = table.with_columns(pl.col("time").dt.strftime("%Y-%m-%d %H:%M:%S"))
+    assert set(tenfill.complete(text, labels=["time"]).filter("filled")["time"]) == {"2024-01-03 00:00:00"}
+    with pytest.raises(tenfill.InputError, match=r"FIRST\.\.LAST"):
+        tenfill.complete(text, labels={"time": "..2024-01-09"})
+
+
+def test_months_may_have_names():
+    rng, months = np.random.default_rng(0), np.arange(96)
+    values = 100 + months + np.resize(rng.normal(0, 20, 12), 96) + rng.standard_normal((2, 96))
+    table = long_table(values, months >= 90, (np.datetime64("2010-01") + months).astype("M8[us]"))
+    table = table.with_columns(time=pl.col("time").dt.year(), month=pl.col("time").dt.strftime("%B"))
+    assert completed(table, values)[0] < 2.5
+
+
+def test_whole_days_are_filled_from_the_kind_of_day_that_other_series_show():
+    rng, hours = np.random.default_rng(0), np.arange(24 * 60)
+    is_holiday = np.repeat(rng.random(60) < 0.25, 24)
+    shapes = rng.normal(0, 10, (2, 12, 24))[:, :, hours % 24]
+    values = 100 + np.where(is_holiday, *shapes) + rng.standard_normal((12, len(hours)))
+    assert completed(long_table(values, np.repeat(rng.random((12, 60)) < 0.1, 24, axis=1)), values)[0] < 3

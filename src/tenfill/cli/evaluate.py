@@ -8,7 +8,7 @@ import click
 
 from tenfill.cli.console import progress, say
 from tenfill.cli.options import data_options, level_option, model_options, source_argument, split
-from tenfill.estimators.methods import METHODS, check_modes, make_estimator
+from tenfill.estimators.methods import METHODS
 
 
 def _methods(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> list[str]:
@@ -76,8 +76,7 @@ def evaluate(source: str, methods: list[str], as_json: bool, html: str | None, *
     table = load_table(source, options)[0]
     if table.modes[1:]:
         methods = (methods or list(comparison.DEFAULT_METHODS)) + ["cp"] * (html is not None)
-    for name in (methods := methods or ["auto"]):
-        check_modes(make_estimator(name, {}), len(table.modes))
+    methods = methods or ["auto"]
     check_exact(
         table.source, table.value, table.censored, "An error needs exact values to be measured against."
     )

@@ -7,7 +7,7 @@ from typing import Any
 from tenfill.cli.console import progress
 from tenfill.cli.options import split
 from tenfill.errors import InputError
-from tenfill.estimators.methods import check_modes, make_estimator
+from tenfill.estimators.methods import make_estimator
 from tenfill.formats.files import STANDARD_STREAM, format_of, read_table
 from tenfill.formats.frostt import FROSTT, index_ranges
 from tenfill.formats.netcdf import Groups
@@ -58,7 +58,6 @@ def estimator_for(table: EncodedTable, method: str, options: Mapping[str, Any]) 
 def fitted(table: EncodedTable, problem: Problem, method: str, options: Mapping[str, Any]) -> Any:
     """An estimator fitted to a file's problem. Its labels are the dates and numbers that the text spells."""
     model = estimator_for(table, method, options)
-    check_modes(model, len(table.modes))
     with progress():
         return model.fit_problem(replace(problem, schema=problem.schema.typed()))
 

@@ -12,11 +12,10 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from tenfill.arrays import Floats
-from tenfill.backends.truncation import truncated_quantile
 from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset
 from tenfill.data.observations import Observations
-from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.bounds import loosened, read_bounds
+from tenfill.estimators.forecaster import Forecaster
 from tenfill.estimators.inputs import read_modes, read_targets, read_thresholds
 from tenfill.estimators.settings import one_of, real_number, seed_of, whole_number
 from tenfill.inference.bayes import BayesFit, fit_bayes
@@ -66,10 +65,11 @@ def _with_factors(model: Model | SeriesModel, factors: Model | None) -> Model | 
     return model.with_factors(factors) if isinstance(model, SeriesModel) else factors
 
 
-class Completer(BaseCompleter):
+class Completer(Forecaster):
     """The best prediction, with nothing to tune: an average over the posterior of a CP model.
 
-    The rank, the priors, the noise of each label and the use of each order are learned from the data.
+    The rank, the priors, the noise of each label and the use of each order are learned from the data. Series
+    in time get a model of their cycles and of what is local, which also forecasts.
 
     Parameters
     ----------
@@ -80,8 +80,8 @@ class Completer(BaseCompleter):
         Numbers and categories that describe a mode's labels, which stand in the table's first column or
         its index. Labels that only the table has are predicted from them.
     ordered : list of modes, or dict of mode to its labels in order, optional
-        Modes whose labels lie on a line: times, doses, wavelengths. Date columns count as ordered
-        unless this is False.
+        Modes whose labels lie on a line: times, doses, wavelengths. Unless this is False, dates count as
+        ordered, and so do numbers whose order the values bear out.
     symmetric : list of modes or of groups of modes, optional
         Modes that share their labels and can be swapped: `(0, 1)`, or
         `[("drug1", "dose1"), ("drug2", "dose2")]`.
@@ -104,12 +104,11 @@ class Completer(BaseCompleter):
     report_ : held-out error, baselines, rank, convergence, warnings and outliers
     family_, bounds_ : the family and the limits in force
     labels_ : the labels of each mode
+    companions_ : the other quantities that a model of series has used
     """
 
-    model_: Model | SeriesModel
     companions_: list[str]
     reduced_: Reduced | None
-    bounds_: tuple[float, float]
     _takes_limits, _least_modes = True, 1
 
     def __init__(
@@ -229,71 +228,11 @@ class Completer(BaseCompleter):
         """The family that was fitted."""
         return self.model_.family if isinstance(self.model_, SeriesModel) else self.model_.likelihood.name
 
-    def predict_cells(self, cells: Cells, level: float | None) -> tuple[Floats, ...]:
-        return super().predict_cells(self.schema_.located(cells), level)
-
-    def _calibrated(self, cells: Cells, forecast: Forecast) -> Forecast:
-        if not isinstance(model := self.model_, SeriesModel):
-            return super()._calibrated(cells, forecast)
-        return forecast._replace(
-            spread=self.calibration_.spread(model.view.schema, model.viewed(cells), forecast.spread)
-        )
-
-    def _estimate(self, cells: Cells) -> Floats:
-        return np.clip(self.model_.mean(cells), *self.bounds_)
-
-    def _estimate_fibres(self, cells: Cells, mode: int) -> Floats:
-        return np.clip(self.model_.mean(cells, mode), *self.bounds_)
-
-    def _forecast(self, cells: Cells) -> Forecast:
-        return self._bounded(self.model_.forecast(cells))
-
-    def _bounded(self, forecast: Forecast) -> Forecast:
-        mean = np.clip(forecast.mean, *self.bounds_)
-        return Forecast(
-            mean, mean if self.model_.likelihood.is_linear else forecast.location, forecast.spread
-        )
-
-    def _observe(self, latent: Floats) -> Floats:
-        return np.clip(self.model_.likelihood.observe(latent), *self.bounds_)
-
-    def _limits(self, forecast: Forecast, level: float) -> tuple[Floats, Floats]:
-        """No value can pass a limit that is the last possible one, so the other takes all the risk."""
-        (lower, upper), likelihood = super()._limits(forecast, level), self.model_.likelihood
-        if likelihood.is_linear and not likelihood.step:
-            return lower, upper
-        least, greatest = self._observe(np.array([-np.inf, np.inf]))
-        above, below = super()._limits(forecast, max(2 * level - 1, 0))
-        lowers = (lower == least) & (below < upper)
-        return np.where((upper == greatest) & ~lowers, above, lower), np.where(lowers, below, upper)
-
-    def predict_within(self, cells: Cells, ranges: Floats, level: float | None) -> tuple[Floats, ...]:
-        cells = self.schema_.located(cells)
-        with using_threads(self.n_jobs):
-            _, location, spread = self._calibrated(cells, self._forecast(cells))
-        likelihood, spread = self.model_.likelihood, np.maximum(spread, 1e-300)
-        possible = np.clip(ranges, *self.bounds_) if likelihood.is_linear else ranges
-        latent = likelihood.encode(
-            Observations(cells.coords, location, self.schema_.shape, None, possible)
-        ).spans
-        standard = np.clip((latent.T - location) / spread, -1e6, 1e6)
-
-        def values(shares: Floats) -> Floats:
-            scores = truncated_quantile(standard, np.log(shares)[:, None])
-            return np.clip(self._observe(location + spread * scores), *ranges.T)
-
-        mean = values((np.arange(32) + 0.5) / 32).mean(axis=0)
-        return (
-            (mean,)
-            if level is None
-            else (mean, *np.sort(values(0.5 + np.array([-0.5, 0.5]) * level), axis=0))
-        )
-
     def save(self, path: str | PathLike[str], observations: bool = False) -> None:
         """Write the fitted model to one file, atomically. `tenfill.load` reads it.
 
-        Estimates may use the residuals of single training rows, which give those rows away. The file
-        holds them only with `observations=True`, and otherwise has the report and intervals of the rest.
+        Estimates may use single training rows, or residuals that give them away. The file
+        holds those only with `observations=True`, and otherwise has the report and intervals of the rest.
         """
         check_is_fitted(self)
         models.save(self if observations else self.shareable(), path)
@@ -312,8 +251,8 @@ class Completer(BaseCompleter):
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take in further observations, new labels among them, far faster than a refit.
 
-        Only the labels that they touch move. The rank, the priors and `report_` stay as they
-        were, so refit once the data have grown by much.
+        Only the labels that they touch move, or in series the gaps around them and the forecast. The rank,
+        the priors and `report_` stay as they were, so refit once the data have grown by much.
         """
         check_is_fitted(self)
         with _UPDATING, using_threads(self.n_jobs):
@@ -367,15 +306,3 @@ class Completer(BaseCompleter):
         cells = self._cells(X)
         with using_threads(self.n_jobs):
             return self._chance_above(cells, read_thresholds(threshold, len(cells.coords)))
-
-    def _chance_above(self, cells: Cells, limits: Floats) -> Floats:
-        (mean, location, spread), likelihood = (
-            self._calibrated(cells, self._forecast(cells)),
-            self.model_.likelihood,
-        )
-        least, greatest = self._observe(np.array([-np.inf, np.inf]))
-        if greatest - least == likelihood.step:  # Between two values, the mean is the probability.
-            chances = (mean - least) / (likelihood.step or 1.0)
-        else:
-            chances = self.calibration_.chance_above(location, spread, likelihood.boundary(limits))
-        return np.select([limits < least, limits < greatest], [1.0, chances], 0.0)

@@ -40,8 +40,10 @@ class Filler:
         labels = recoding([np.resize(codes, max(map(len, used))) for codes in used])
         beyond = self._beyond(labels)
         self.extrapolates = any(marks.any() for marks in beyond)
-        for name, unseen, marks in zip(model.schema_.names, labels.unseen, beyond, strict=True):
-            if marks.any():
+        for mode, (name, unseen, marks) in enumerate(
+            zip(model.schema_.names, labels.unseen, beyond, strict=True)
+        ):
+            if marks.any() and mode not in model.schema_.times:
                 warnings.warn(
                     f"{marks.sum():,} label(s) of {name!r}, such as {unseen[marks][0]}, lie beyond the "
                     "data. Their estimates are extrapolations, and deserve less trust.",
@@ -75,7 +77,9 @@ class Filler:
         """Which of each mode's unseen labels lie outside the range of an ordered mode's data."""
         return [
             np.zeros(len(new), bool) if known is None else (new < known.min()) | (new > known.max())
-            for known, new in zip(self.model.schema_.positions, cells.positions, strict=True)
+            for known, new in zip(
+                self.model.schema_.positions, self.model.schema_.located(cells).positions, strict=True
+            )
         ]
 
     def beside(self, frame: pl.DataFrame, coords: Ints, has_values: bool) -> Iterator[pl.DataFrame]:

@@ -13,7 +13,6 @@ from tenfill.errors import InputError
 from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.filler import Filler
 from tenfill.estimators.informed import Fit
-from tenfill.estimators.methods import check_modes
 from tenfill.estimators.quantities import BY_QUANTITY, fit_quantities
 from tenfill.table.filling import Estimate, Estimates, Filling
 from tenfill.table.plan import Plan
@@ -75,7 +74,6 @@ class Fitted:
                 return Fitted.of(replace(plan, across=None), estimator, typed=typed)
             hold(estimator, {fit.model.value_name_: fit.model for fit in fits})
         if quantities is None or (keeps and plan.across is not None and not by_quantity):
-            check_modes(estimator, len(plan.table.modes))
             problem, recoding = plan.columns[0].problem()
             estimator.fit_problem(replace(problem, schema=problem.schema.typed()) if typed else problem)
         if quantities is None:

@@ -34,11 +34,5 @@ def make_estimator(method: Any, settings: Mapping[str, Any]) -> "BaseCompleter":
     return estimator.set_params(**chosen)
 
 
-def check_modes(estimator: Any, n_modes: int) -> None:
-    """Refuse one series alone to a method of factors or of neighbours, which has nothing to go by."""
-    if n_modes == 1 and type(estimator).__name__ in list(METHODS.values())[1:]:
-        raise InputError(f"{type(estimator).__name__} needs two modes or more. Use the default method.")
-
-
 def _new(method: str) -> "BaseCompleter":
     return getattr(tenfill, METHODS[method])()

@@ -26,7 +26,6 @@ from tenfill.estimators.informed import (
     Sources,
     with_width,
 )
-from tenfill.estimators.methods import check_modes
 from tenfill.estimators.settings import real_number, seed_of
 from tenfill.table.quantities import Quantities, Quantity
 from tenfill.table.schema import MAX_MODES
@@ -106,8 +105,7 @@ class _Maker:
         if isinstance(folder := settings.get("checkpoint"), str | PathLike):
             settings = settings | {"checkpoint": Path(folder) / f"fit-{self.count}"}
         problem, recoding = quantities.problem(index)
-        check_modes(model := self.kind(**settings), len(problem.schema.modes))
-        return Fit(model.fit_problem(problem), recoding)
+        return Fit(self.kind(**settings).fit_problem(problem), recoding)
 
 
 def _can_learn(quantity: Quantity) -> bool:

@@ -18,6 +18,8 @@ from tenfill.series.views import View, series_of
 from tenfill.table.schema import Cells, Schema
 from tenfill.validation.calibration import Forecast
 
+_FEW = 5
+
 
 @dataclass(frozen=True)
 class Tensor:
@@ -53,7 +55,20 @@ class Surface:
             return self
         mean, misses = outline(self.mean, self.values, timeline.cycles)
         spread = np.hypot(self.spread, np.where(np.isnan(self.values), misses, misses / 2))
-        return Surface(self.frame, self.kinds, mean, spread, None)
+        shared, is_thin = (
+            Surface(self.frame, self.kinds, mean, spread, None),
+            np.sum(~np.isnan(self.values), axis=1) < _FEW,
+        )
+        if not is_thin.any():
+            return shared
+        # Even its mean and its deviation would give away a series of a few values.
+        level, width = shared._across
+        origin, scale = level.mean(), width.mean() or 1.0
+        mean[is_thin], spread[is_thin] = (level - origin) / scale, width / scale
+        units = np.where(is_thin, origin, self.frame.origin), np.where(is_thin, scale, self.frame.scale)
+        return replace(
+            shared, frame=replace(self.frame, origin=units[0], scale=units[1]), mean=mean, spread=spread
+        )
 
     @cached_property
     def _across(self) -> tuple[Floats, Floats]:

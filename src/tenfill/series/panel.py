@@ -52,8 +52,13 @@ class Panel:
             copies, own = Copies.of(np.vstack([values[rows], context.beside(rows)])), slice(len(rows))
             series, rng = copies.originals, np.random.default_rng([seed, index])
             first = estimate(series, cycles, 0, None, rng)
-            filled = regressed(series, first.mean - first.spikes, cycles, copies.sources[own].max() + 1)
-            start = np.where(np.isnan(values[rows]).all(axis=0), first.mean, filled)
+            # A spike within a series' usual range may be what sets it apart from its neighbours.
+            start = first.mean - first.spikes * (
+                np.abs(first.spikes) > np.nanstd(series, axis=1)[:, None] / 2
+            )
+            for count in (len(series), copies.sources[own].max() + 1):  # Better fills are better regressors.
+                filled = regressed(series, start, cycles, count)
+                start = np.where(np.isnan(values[rows]).all(axis=0), start, filled)
             for form in range(len(FORMS)):
                 found = estimate(series, cycles, form, start, rng) if form and form in forms else first
                 means[form, rows] = copies.levels(found.mean)[own]

@@ -11,6 +11,7 @@ from tenfill.series.cycles import Cycles
 from tenfill.series.trend import profile
 
 _RIDGE = 30  # For each regressor, in steps whose variance is all unexplained.
+_TOGETHER = 10  # Steps that err together, and so count as one.
 _LAG = 3  # At which the persistence of a residual is measured, since noise hides it at the first.
 
 
@@ -29,16 +30,29 @@ def regressed(values: Floats, filled: Floats, cycles: Cycles, count: int) -> Flo
     for row, own in enumerate(known):
         if own.all() or own.sum() <= _LAG:
             continue
-        absent, others = design[:, ~own], np.arange(len(design)) != row
-        gram = whole - absent @ absent.T
-        roots, axes = np.linalg.eigh(gram[others][:, others])
-        pulls = axes.T @ gram[others, row]
-        unexplained = 1 - pulls @ (pulls / (roots + 1e-6)) / max(gram[row, row], 1e-9)
-        unexplained = np.clip(unexplained * own.sum() / max(own.sum() - len(design), 1e-9), 1e-9, 1)
-        weights = np.insert(-axes @ (pulls / (roots + _RIDGE * len(design) * unexplained)), row, 1)
-        residuals = weights @ design
+        absent = design[:, ~own]
+        residuals = _coefficients(whole - absent @ absent.T, row, own.sum()) @ design
         estimates[row, span] += sizes[row] * (_bridged(residuals * own, own) - residuals)
     return estimates
+
+
+def _coefficients(gram: Floats, row: int, count: int) -> Floats:
+    """Those of one series' residual, from the `gram` matrix of `count` steps.
+
+    A ridge regression says which regressors matter, and the ridge then falls on the others.
+    """
+    others = np.arange(len(gram)) != row
+    inner, pulls = gram[others][:, others], gram[others, row]
+
+    def solved(penalties: Floats | float) -> Floats:
+        return np.linalg.solve(inner + np.eye(len(inner)) * penalties, pulls)
+
+    unexplained = 1 - pulls @ solved(1e-6) / max(gram[row, row], 1e-9)
+    unexplained = np.clip(unexplained * count / max(count - len(gram), 1e-9), 1e-9, 1)
+    weights = solved(_RIDGE * len(gram) * unexplained)
+    for _ in range(2):
+        weights = solved(_TOGETHER * unexplained / (weights**2 + np.mean(weights**2) / 10 + 1e-12))
+    return np.insert(-weights, row, 1)
 
 
 def _bridged(residuals: Floats, known: Bools) -> Floats:

@@ -222,6 +222,9 @@ class Mode:
     def _spelled(self, keys: pl.Series) -> pl.Series:
         """Keys as text: in local time, with its offset, if the mode's own text has one."""
         if self.zone is None or not keys.dtype.is_temporal():
+            has_clock = self._keys.dtype == pl.Datetime
+            if has_clock and (self._keys.dt.truncate("1d") != self._keys).any():
+                return as_text(keys).str.replace(r"^([\d-]+)$", "${1} 00:00:00")
             return as_text(keys)
         moments = keys.cast(pl.Datetime("us")) if keys.dtype == pl.Date else keys
         ahead = pl.Series(self.zone.offsets_at(seconds_of(moments.to_numpy())) * 1000).cast(pl.Int64)

@@ -30,7 +30,7 @@ def declared_labels(mode: Mode, spec: Any, dialect: Dialect) -> Array:
     if spec in (None, "gaps"):
         return Ticks.of(mode).missing()
     ends = np.array(spec.split(".."), object)
-    if len(ends) != 2:
+    if len(ends) != 2 or not all(end.strip() for end in ends):
         raise InputError(
             f"Declare the labels of {mode.name!r} as a list, 'FIRST..LAST' or 'gaps'; got {spec!r}."
         )
