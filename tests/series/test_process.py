@@ -59,7 +59,7 @@ def test_the_markov_factor_is_that_of_the_autoregression(seed):
     precision = whitening.T @ np.kron(np.linalg.inv(same - step @ lagged.T), np.eye(49)) @ whitening
     factor = MarkovFactor.of(spectrum, holes)
     inverse, vector = np.linalg.inv(precision[factor.cells][:, factor.cells]), rng.random(holes.sum())
-    assert factor.solve(vector) == pytest.approx(inverse @ vector)
+    assert factor.solve(vector) == pytest.approx(inverse @ vector, rel=1e-4)
     assert factor.variances() == pytest.approx(np.diag(inverse))
 
 

@@ -283,3 +283,11 @@ def test_whole_days_are_filled_from_the_kind_of_day_that_other_series_show():
     shapes = rng.normal(0, 10, (2, 12, 24))[:, :, hours % 24]
     values = 100 + np.where(is_holiday, *shapes) + rng.standard_normal((12, len(hours)))
     assert completed(long_table(values, np.repeat(rng.random((12, 60)) < 0.1, 24, axis=1)), values)[0] < 3
+
+
+def test_a_trend_is_carried_on_for_no_longer_than_it_was_seen():
+    rng, years = np.random.default_rng(0), np.arange(60)
+    values = 100 * np.exp(0.04 * years + 0.03 * rng.standard_normal((20, 60)).cumsum(axis=1))
+    values[0, :12], hidden = 100 * 1.6 ** years[:12], (years >= 12) & (np.arange(20) == 0)[:, None]
+    filled = tenfill.complete(long_table(values, hidden, START + 24 * HOUR * years))
+    assert filled["value"].max() < 2 * 100 * 1.6**22

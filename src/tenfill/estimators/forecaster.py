@@ -49,11 +49,17 @@ class Forecaster(BaseCompleter):
 
     def _limits(self, forecast: Forecast, level: float) -> tuple[Floats, Floats]:
         """No value can pass a limit that is the last possible one, so the other takes all the risk."""
-        (lower, upper), likelihood = super()._limits(forecast, level), self.model_.likelihood
+        likelihood = self.model_.likelihood
+
+        def central(level: float) -> Floats:
+            latent = self.calibration_.interval(forecast.location, forecast.spread, level)
+            return np.clip(likelihood.limits(*latent), *self.bounds_)
+
+        lower, upper = central(level)
         if likelihood.is_linear and not likelihood.step:
             return lower, upper
         least, greatest = self._observe(np.array([-np.inf, np.inf]))
-        above, below = super()._limits(forecast, max(2 * level - 1, 0))
+        above, below = central(max(2 * level - 1, 0))
         lowers = (lower == least) & (below < upper)
         return np.where((upper == greatest) & ~lowers, above, lower), np.where(lowers, below, upper)
 

@@ -16,7 +16,8 @@ _WIDEST = (
 def blend(errors: Floats, prior: Floats, clusters: Sequence[Ints]) -> Floats:
     """Weights that are at least zero and add up to one, for estimates with these `errors`, (k, n).
 
-    They move from the `prior` as far as the rows warrant, given that those of a cluster err together.
+    They move from the `prior` as far as the rows warrant, given that those of a cluster err together,
+    and at least until the blend is as good as any estimate that the prior leaves out.
     """
     if not errors.size or not (size := np.abs(errors).min(axis=0)).any():
         exact = ~errors.any(axis=1)
@@ -27,6 +28,7 @@ def blend(errors: Floats, prior: Floats, clusters: Sequence[Ints]) -> Floats:
         return prior
     values, vectors = np.linalg.eigh(errors @ errors.T)
     root, weights = np.sqrt(values.clip(0))[:, None] * vectors.T, prior
+    free = prior
     for is_first in (True, False, False):
         slopes = apart * (weights @ errors)
         noise = max(sum(np.sum(np.bincount(own, slope) ** 2) for slope in slopes) for own in clusters)
@@ -36,6 +38,10 @@ def blend(errors: Floats, prior: Floats, clusters: Sequence[Ints]) -> Floats:
         firm = 100 * np.sqrt(values[-1])
         design = np.vstack([root, ridge * np.eye(len(prior)), np.full(len(prior), firm)])
         weights = nnls(design, np.concatenate([0 * prior, ridge * prior, [firm]]), maxiter=100)[0]
+        free = weights if is_first else free
+    floor = np.sum(root[:, prior == 0] ** 2, axis=0).min(initial=np.inf)
+    for _ in range(4):
+        weights = (weights + free) / 2 if np.sum((root @ weights) ** 2) > floor else weights
     weights[weights < 0.02] = 0
     return weights / weights.sum()
 

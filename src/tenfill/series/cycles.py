@@ -33,7 +33,7 @@ class Cycles:
     @property
     def reach(self) -> int:
         """The steps beyond the data for which a forecast is more than trend and cycles."""
-        return max(64, 2 * self.longest)
+        return max(64, self.longest + 2 * min(self.periods, default=0))
 
     @property
     def repeat(self) -> int:

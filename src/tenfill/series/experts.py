@@ -115,7 +115,10 @@ def _slow(latent: Floats, cycles: Cycles) -> Floats:
     """The trend and the seasons, with the mean of what they leave."""
     for period in cycles.periods[-1:]:
         latent = latent - profile(latent, period, 1)
-    steps = np.arange(latent.shape[1], dtype=np.float32)
+    # A trend is carried on for at most as long as its series has shown it.
+    known, length = ~np.isnan(latent), latent.shape[1]
+    first, last = known.argmax(axis=1)[:, None], length - 1 - known[:, ::-1].argmax(axis=1)[:, None]
+    steps = np.arange(length).clip(2 * first - last, 2 * last - first).astype(np.float32)
     slow = np.zeros_like(latent)
     for has_seasons in (False, True) if cycles.year else (False,):
         yearly = seasons(latent - slow, cycles.year) if has_seasons else 0
@@ -160,7 +163,7 @@ def _process(
     found[:, :, data] = [own[:, :count] for own in (filled.means, filled.variances, filled.spikes)]
     if high - low > count:
         plain = whiten(filled.means)
-        guess, holes = around(plain[:, :count], room + 2 * (high - low - count))
+        guess, holes = around(plain[:, :count], room + (ahead := high - low - count) + min(ahead, 100))
         means, variances = forecast(guess, holes, filled.spectrum.on(frequencies_of(guess.shape[1], periods)))
         means += np.tile(
             profile((filled.means - plain)[:, :count], period)[:, :period], guess.shape[1] // period

@@ -5,6 +5,7 @@ factor. That is the preconditioner of the exact solve, and it gives each hole's 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -38,10 +39,15 @@ class MarkovFactor:
         _factor(steps, series, blocks, starts, entries)
         return MarkovFactor(series * length + (steps + cut) % length, starts, entries)
 
+    @cached_property
+    def _rounded(self) -> Floats:
+        """A solve waits on memory, and a preconditioner need not be exact."""
+        return self.entries.astype(np.float32)
+
     def solve(self, vector: Floats) -> Floats:
         """The inverse of the precision, times a vector over the holes."""
         solution = vector.astype(float)
-        _solve(self.starts, self.entries, solution)
+        _solve(self.starts, self._rounded, solution)
         return solution
 
     def variances(self) -> Floats:

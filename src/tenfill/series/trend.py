@@ -99,4 +99,5 @@ def seasons(values: Floats, year: float) -> Floats:
         np.append(own[:4], gaussian_filter1d(own[4:], 4)) for own in (shared.sum(axis=0), both.sum(axis=0))
     )
     gains = np.append(0, (shared / both.clip(1e-12)).clip(0, 1)[1:])
+    gains[:4] *= np.clip(2.5 * gains[:4] - 1.25, 0, 1)  # A wandering level often agrees by half, by chance.
     return irfft(whole * gains, size).astype(np.float32)[:, phases % size]

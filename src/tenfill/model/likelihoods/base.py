@@ -124,6 +124,10 @@ class Likelihood(Part, ABC):
         """The values that latent ones give. It never falls, so it also maps quantiles."""
         return latent
 
+    def limits(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+        """The least and the greatest value of a latent interval."""
+        return self.observe(lower), self.observe(upper)
+
     def boundary(self, thresholds: Floats) -> Floats:
         """The latent value above which a value exceeds each threshold."""
         return self.latent(thresholds)

@@ -36,6 +36,16 @@ class Count(Positive):
     def observe(self, latent: Floats) -> Floats:
         return np.rint(self._inverse(latent))
 
+    def limits(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+        """A count away from zero lies inside only if the interval has a quarter of what rounds to it.
+
+        To ask for any part covers far more than is stated, on a scale of five; and for half, less.
+        """
+        lower, upper = self._inverse(lower), self._inverse(upper)
+        middle = np.rint(lower / 2 + upper / 2)
+        least, greatest = np.rint(lower + 0.25 * (lower > 1)), np.rint(upper - 0.25 * (upper > 2))
+        return np.minimum(least, middle), np.maximum(greatest, middle)
+
     def boundary(self, thresholds: Floats) -> Floats:
         return super().boundary(np.floor(thresholds) + 0.5)
 
