@@ -20,7 +20,7 @@ _BLOCKS = 24  # Of time, within which errors run together.
 _DECISIVE = 10  # A series whose errors are more times the usual ones counts as if they were that many.
 # The factors' share at each kind of step. They are tried only where the process is in doubt, and their final
 # fit has more sweeps than a fold's; but they know no trend.
-_SHARES = (2 / 3, 1 / 3, 0.1)
+_SHARES = (0.75, 1 / 3, 0.1)
 _PRIORS = np.array(
     [[0.4, 0.4, 0, 0.2, 0, 0], [0.5, 0.5, 0, 0, 0, 0], [0.5, 0.5, 0, 0, 0, 0]]
 )  # Of the experts.
