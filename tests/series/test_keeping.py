@@ -94,3 +94,11 @@ def test_a_default_file_holds_nothing_of_a_series_with_few_values(tmp_path):
     frame = tenfill.load(tmp_path / "model").model_.surface.frame
     assert np.abs(np.abs(values[0, :2, None] - frame.origin) - frame.scale).min() > 1
     assert np.abs(values[0, :2].mean() - frame.origin).min() > 1
+
+
+def test_a_default_file_takes_in_a_new_series_of_few_values_and_holds_nothing_of_it():
+    model = fitted(VALUES).shareable()
+    cells = [(START + hour * HOUR, "elsewhere") for hour in (838, 839)]
+    model.update(cells, [500.0, 520.0])
+    assert model.model_.surface.frame.origin.max() < 200
+    assert (model.predict(cells) < 200).all()

@@ -291,3 +291,15 @@ def test_a_trend_is_carried_on_for_no_longer_than_it_was_seen():
     values[0, :12], hidden = 100 * 1.6 ** years[:12], (years >= 12) & (np.arange(20) == 0)[:, None]
     filled = tenfill.complete(long_table(values, hidden, START + 24 * HOUR * years))
     assert filled["value"].max() < 2 * 100 * 1.6**22
+
+
+def test_an_hour_that_no_day_has_is_a_step_if_it_is_wanted():
+    values = sensors(weather=0)[:3] + 20 * np.sin(np.arange(840) / 24 * 2 * np.pi)
+    table = long_table(values, np.arange(840) % 24 == 12).with_columns(
+        pl.col("time").dt.date(), hour=pl.col("time").dt.hour()
+    )
+    assert completed(table, values)[0] < 2.5
+    known = table.drop_nans()
+    model = tenfill.Completer().fit(known.drop("value"), known["value"])
+    lower, upper = model.predict_interval(table.drop("value"))
+    assert np.mean(((lower <= values.ravel()) & (values.ravel() <= upper))[12::24]) > 0.9

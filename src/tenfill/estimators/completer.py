@@ -42,11 +42,8 @@ from tenfill.validation.evidence import Evidence
 from tenfill.validation.holdout import Holdout
 from tenfill.validation.report import Outlier, Report, Trial, assess
 
-_UPDATING = (
-    threading.Lock()
-)  # An update starts from the last one's model. A model's own lock would not pickle.
-
-
+# An update starts from the last one's model. A model's own lock would not pickle.
+_UPDATING = threading.Lock()
 _WITHOUT_SERIES = (
     "Cycles and what is local in time were left out: they need every row in one process, and at most "
     f"{MAX_GATHERED_ROWS:,} are taken from a cluster. The held-out error is that of this model."

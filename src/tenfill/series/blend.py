@@ -19,9 +19,9 @@ def blend(errors: Floats, prior: Floats, clusters: Sequence[Ints]) -> Floats:
     They move from the `prior` as far as the rows warrant, given that those of a cluster err together,
     and at least until the blend is as good as any estimate that the prior leaves out.
     """
-    if not errors.size or not (size := np.abs(errors).min(axis=0)).any():
+    if not (size := np.abs(errors).min(axis=0)).any():
         exact = ~errors.any(axis=1)
-        return prior if not errors.size or not exact.any() else exact / exact.sum()
+        return exact / exact.sum() if exact.any() else prior
     errors = errors / np.maximum(size, _WIDEST * size.mean())
     apart = errors - prior @ errors
     if not (curvature := np.sum(apart**2)) > 0:

@@ -21,9 +21,8 @@ _DECISIVE = 10  # A series whose errors are more times the usual ones counts as 
 # The factors' share at each kind of step. They are tried only where the process is in doubt, and their final
 # fit has more sweeps than a fold's; but they know no trend.
 _SHARES = (0.75, 1 / 3, 0.1)
-_PRIORS = np.array(
-    [[0.4, 0.4, 0, 0.2, 0, 0], [0.5, 0.5, 0, 0, 0, 0], [0.5, 0.5, 0, 0, 0, 0]]
-)  # Of the experts.
+# The experts' weights at each kind of step, beforehand.
+_PRIORS = np.array([[0.4, 0.4, 0, 0.2, 0, 0], [0.5, 0.5, 0, 0, 0, 0], [0.5, 0.5, 0, 0, 0, 0]])
 
 
 @dataclass(frozen=True)
@@ -64,18 +63,13 @@ class _Errors:
 
     def weights(self, kind: int, prior: Floats, chosen: Bools | bool) -> Floats:
         """The blend for one kind, from the `chosen` rows. Large series count for more, up to a point."""
-        rows = np.flatnonzero((self.kinds == kind) & chosen)
+        if not len(rows := np.flatnonzero((self.kinds == kind) & chosen)):
+            return prior
         errors, series = self.errors[:, rows], np.unique(self.series[rows], return_inverse=True)[1]
         sizes = np.abs(errors).mean(axis=0)
-        typical = (np.bincount(series, sizes) + 5 * np.median(sizes) if len(rows) else 0) / (
-            np.bincount(series) + 5
-        )
-        most = _DECISIVE * np.median(typical) if len(rows) else 1.0
-        return blend(
-            errors / np.maximum(typical, most).clip(1e-300)[series],
-            prior,
-            [series, _blocks(self.steps[rows])],
-        )
+        typical = (np.bincount(series, sizes) + 5 * np.median(sizes)) / (np.bincount(series) + 5)
+        units = np.maximum(typical, _DECISIVE * np.median(typical)).clip(1e-300)
+        return blend(errors / units[series], prior, [series, _blocks(self.steps[rows])])
 
 
 def _blocks(steps: Ints) -> Ints:

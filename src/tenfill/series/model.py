@@ -18,7 +18,7 @@ from tenfill.series.views import View, series_of
 from tenfill.table.schema import Cells, Schema
 from tenfill.validation.calibration import Forecast
 
-_FEW = 5
+_FEW = 5  # Values of a series.
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Tensor:
 def width_of(likelihood: Likelihood, location: Floats, spread: Floats) -> Floats:
     """About the standard deviation of a value, from that of its latent one."""
     width = likelihood.observe(location + 2 * spread) - likelihood.observe(location - 2 * spread)
-    return np.maximum(width, likelihood.step or 1e-3 * np.abs(width).max(initial=0)) / 4
+    return np.maximum(width, likelihood.step) / 4
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,8 @@ class Surface:
             return self
         mean, misses = outline(self.mean, self.values, timeline.cycles)
         spread = np.hypot(self.spread, np.where(np.isnan(self.values), misses, misses / 2))
-        shared, is_thin = (
-            Surface(self.frame, self.kinds, mean, spread, None),
-            np.sum(~np.isnan(self.values), axis=1) < _FEW,
-        )
+        shared = Surface(self.frame, self.kinds, mean, spread, None)
+        is_thin = np.sum(~np.isnan(self.values), axis=1) < _FEW
         if not is_thin.any():
             return shared
         # Even its mean and its deviation would give away a series of a few values.
@@ -80,7 +78,7 @@ class Surface:
         return size * values.mean(axis=0), size * np.sqrt(values.var(axis=0) + np.mean(spreads**2, axis=0))
 
     def at(self, series: Ints, steps: Ints, timeline: Timeline) -> tuple[Floats, Floats, Ints]:
-        """The mean, spread and kind of any cells. Past the frame, its last cycle repeats and drifts."""
+        """The mean, spread and kind of any cells. Past the frame, its last cycle repeats."""
         frame, period, repeat = self.frame, timeline.cycles.longest, timeline.cycles.repeat
         rows, columns = frame.rows(series), steps - frame.first
         repeat = min(repeat, frame.length)
@@ -94,7 +92,7 @@ class Surface:
             drift = self.mean[:, -period:].mean(axis=1) - self.mean[:, -period - repeat :][:, :period].mean(
                 axis=1
             )
-            mean[far] += later[far] * drift[rows[far]]
+            mean[far] += np.minimum(later[far], frame.length / repeat) * drift[rows[far]]
             widest = np.maximum(spread[far], self.spread[rows[far], -1])
             spread[far] = widest * np.sqrt(1 + (later + earlier)[far] * repeat / frame.length)
         mean, spread = frame.origin[rows] + frame.scale[rows] * mean, frame.scale[rows] * spread

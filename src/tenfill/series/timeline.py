@@ -45,7 +45,10 @@ class Timeline:
         ticks = self._ticks(schema, cells)
         turns, phases = np.divmod(np.nan_to_num(ticks).clip(-(2**52), 2**52).astype(np.int64), self.cycle)
         ranks = _nearest(self.kept, np.arange(self.cycle))[phases]
-        return turns * len(self.kept) + ranks, np.isnan(ticks) | (self.kept[ranks] != phases)
+        is_off = np.isnan(ticks) | (self.kept[ranks] != phases)
+        for mode in self.modes[1:]:
+            is_off |= ~np.isin(positions_of(schema, mode, cells), self.slots)[cells.coords[:, mode]]
+        return turns * len(self.kept) + ranks, is_off
 
     def _ticks(self, schema: Schema, cells: Cells) -> Floats:
         outer, *inner = self.modes
@@ -89,7 +92,8 @@ def find_timeline(schema: Schema, data: Dataset, wanted: Cells | None) -> Timeli
     if len(schema.modes) == 1:
         return _timeline(schema, data, wanted, (0,)) or _plain_timeline(schema)
     modes = time_modes(schema, data) if data.moments.deviation else ()
-    return _timeline(schema, data, wanted, modes) if modes else None
+    found = (_timeline(schema, data, wanted, modes[:count]) for count in range(len(modes), 0, -1))
+    return next(filter(None, found), None)
 
 
 def _plain_timeline(schema: Schema) -> Timeline:
@@ -102,8 +106,9 @@ def _plain_timeline(schema: Schema) -> Timeline:
 def _timeline(schema: Schema, data: Dataset, wanted: Cells | None, modes: tuple[int, ...]) -> Timeline | None:
     mode, slots = (
         schema.modes[modes[0]],
-        np.unique(positions_of(schema, modes[-1])) if modes[1:] else np.empty(0),
+        positions_of(schema, modes[-1], wanted) if modes[1:] else np.empty(0),
     )
+    slots = np.unique(slots[~np.isnan(slots)])
     others = [other for other in range(len(schema.modes)) if other not in modes]
     if wanted and (wanted.coords[:, others] < 0).any(axis=1).mean() > 0.95:
         return None  # Only the factors know anything of a new series.

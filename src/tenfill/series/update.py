@@ -65,6 +65,7 @@ def updated_series(
     panel = Panel.of(own, Context.none(own), group_series(own, cycles), cycles, model.weighing.forms, seed)
     new = surface_of(frame, own, panel.kinds, *model.weighing(panel), timeline)
     new = new.outlined(timeline) if old.values is None else new
+    frame = new.frame
     # A hole is filled anew if no value of its own series lies between it and the new rows.
     counts = np.cumsum(~np.isnan(values), axis=1, dtype=np.int32)
     is_near = (counts >= counts[:, [max(low - 1, 0)]]) & (counts <= counts[:, [high - 1]])
