@@ -303,3 +303,11 @@ def test_an_hour_that_no_day_has_is_a_step_if_it_is_wanted():
     model = tenfill.Completer().fit(known.drop("value"), known["value"])
     lower, upper = model.predict_interval(table.drop("value"))
     assert np.mean(((lower <= values.ravel()) & (values.ravel() <= upper))[12::24]) > 0.9
+
+
+def test_an_event_is_ruled_out_only_if_it_is_unlikely_enough():
+    values = 1.0 * (np.random.default_rng(0).random(VALUES.shape) < (VALUES - 30) / 40)
+    filled = tenfill.complete(long_table(values, holes("outages", VALUES.shape))).filter("filled")
+    doubtful = filled.filter(pl.col("value").is_between(0.1, 0.9))
+    assert len(doubtful) > 100
+    assert set(doubtful["lower", "upper"].rows()) == {(0, 1)}

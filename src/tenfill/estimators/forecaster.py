@@ -59,6 +59,9 @@ class Forecaster(BaseCompleter):
         if likelihood.is_linear and not likelihood.step:
             return lower, upper
         least, greatest = self._observe(np.array([-np.inf, np.inf]))
+        if likelihood.is_linear and greatest - least == likelihood.step:  # The mean gives the chance of each.
+            chance, sure = (forecast.mean - least) / likelihood.step, max(level, 0.5)
+            return np.where(chance > sure, greatest, least), np.where(chance < 1 - sure, least, greatest)
         above, below = central(max(2 * level - 1, 0))
         lowers = (lower == least) & (below < upper)
         return np.where((upper == greatest) & ~lowers, above, lower), np.where(lowers, below, upper)

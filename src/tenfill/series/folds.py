@@ -169,10 +169,12 @@ class Verdict:
         crossed = (
             np.array([shares(is_tried & (halves != half)) for half in range(2)])[halves, kinds] * is_tried
         )
-        bounds = np.cumsum([0, *(len(fold.held) for fold in folds)])
+        final, bounds = shares(is_tried), np.cumsum([0, *(len(fold.held) for fold in folds)])
 
         def trials(own: Floats, other: Floats) -> list[Trial]:
-            mean, spread = mixed(own[:2], np.nan_to_num(other[:2]), crossed)
+            # The spreads that are calibrated must be like those that the final shares give.
+            parts = own[:2], np.nan_to_num(other[:2])
+            mean, spread = mixed(*parts, crossed)[0], mixed(*parts, final[kinds] * is_tried)[1]
             credits = 1 + crossed * np.nan_to_num(other[2] - 1)
             cuts = map(slice, bounds, bounds[1:])
             return [
@@ -187,7 +189,7 @@ class Verdict:
                 for fold, cut in zip(folds, cuts, strict=True)
             ]
 
-        return Verdict(weighing, shares(is_tried), trials(ours, theirs[0]), trials(shared, theirs[1]))
+        return Verdict(weighing, final, trials(ours, theirs[0]), trials(shared, theirs[1]))
 
 
 def score_grids(folds: Sequence[Fold], trials: Sequence[Trial]) -> list[Floats]:
