@@ -18,7 +18,7 @@ def main() -> None:
     cases, splatt = str(options.cases), ["--splatt", str(options.splatt)]
     runs: list[tuple[list[str], dict[str, str]]] = [
         (["accuracy", cases, *splatt], {}),
-        (["trust", "2000", "2200"], {}),
+        (["trust", "5000", "5200"], {}),
         (["series", str(options.tables)], {}),
         (["recovery", *splatt], {}),
         (["sweep", *splatt], {}),
