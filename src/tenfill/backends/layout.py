@@ -10,7 +10,7 @@ from tenfill.arrays import Bools, Floats, Ints
 from tenfill.backends.factors import table_offsets
 from tenfill.backends.interface import RowSolver, Shard
 from tenfill.backends.vector.solver import VectorSolver
-from tenfill.data.dataset import Dataset, Parts
+from tenfill.data.dataset import Dataset, LocalParts, Parts
 from tenfill.data.keys import counting_sort, hash_rows
 from tenfill.data.observations import Observations
 
@@ -39,6 +39,17 @@ class Layout:
     def shape(self) -> tuple[int, ...]:
         """The number of labels of each mode."""
         return self.data.shape
+
+    def joined(self) -> Shard | None:
+        """A copy of all the shards in one, whose labels are the table rows; if they are here, and whole."""
+        if not all(isinstance(parts, LocalParts) for parts in self.shards):
+            return None
+        shards = [shard for parts in self.shards for shard in parts.map(Shard._make)]
+        if any(shard.is_partial for shard in shards):
+            return None
+        _, _, bounds, rows, *others = zip(*shards, strict=True)
+        counts = np.concatenate([[0], *map(np.diff, bounds)])
+        return Shard(0, False, np.cumsum(counts), np.hstack(rows), *map(np.concatenate, others))
 
 
 @dataclass(frozen=True)

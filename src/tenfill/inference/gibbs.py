@@ -1,9 +1,11 @@
 """The Gibbs sampler. docs/sampler.md has its equations."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from tenfill.arrays import Floats
 from tenfill.backends.factors import Factors
 from tenfill.backends.interface import Step, Weighting
 from tenfill.backends.layout import Layout
@@ -11,9 +13,10 @@ from tenfill.backends.solver import label_errors, solve_rows
 from tenfill.data.symmetry import Symmetry
 from tenfill.inference.start import random_components
 from tenfill.model.likelihoods.base import Likelihood
-from tenfill.model.noise import Noise
+from tenfill.model.noise import Noise, draw_noise
 from tenfill.model.priors.base import Covariates, RowPrior
 from tenfill.model.terms.factors import free_columns, pinned
+from tenfill.runtime.jit import kernel
 
 RELAXATION = 1.7  # Overshooting moves along the posterior's ridges instead of across them.
 WARM_UP = 8  # Sweeps after widening in which every label counts alike.
@@ -27,10 +30,15 @@ class Target:
     covariates: tuple[Covariates, ...]
     symmetry: Symmetry
 
+    @cached_property
+    def counts(self) -> list[Floats]:
+        """The observations of each mode's labels. Their images together count as one."""
+        return [self.symmetry.share(m) * own.astype(float) for m, own in enumerate(self.layout.data.counts)]
+
 
 @dataclass
 class Chain:
-    """The sampler's state. Each sweep draws from the `seed` and its own number."""
+    """The sampler's state. A run of sweeps draws from the `seed` and the number of its first."""
 
     factors: Factors
     priors: list[RowPrior]
@@ -62,18 +70,20 @@ class Chain:
         noise = Noise.even(self.noise.precision, sum(old.shape))
         return replace(self, factors=factors, priors=priors, noise=noise, widened_at=self.sweeps)
 
-    def sweep(self, target: Target) -> None:
+    def generator(self) -> np.random.Generator:
+        """The random numbers of the next run of sweeps."""
+        return np.random.default_rng([self.seed, self.sweeps])
+
+    def sweep(self, target: Target, rng: np.random.Generator) -> None:
         """Draw one mode's noise, and every mode's prior and rows."""
-        rng, n_modes = np.random.default_rng([self.seed, self.sweeps]), len(self.priors)
-        age = self.sweeps - self.widened_at
-        self.draw_noise(target, self.sweeps % n_modes, age >= WARM_UP, rng)
+        n_modes = len(self.priors)
+        by_label, with_priors, relaxation = duties(self.sweeps, self.widened_at)
+        self.draw_noise(target, self.sweeps % n_modes, by_label, rng)
         for mode, known in enumerate(target.covariates):
-            if (
-                age % 2 == 0
-            ):  # Every other sweep is enough, and on small data a prior costs more than its rows.
+            if with_priors:
                 rows = self.factors[mode].take(free_columns(mode, n_modes, self.factors.rank), axis=1)
                 self.priors[mode] = self.priors[mode].redrawn(rows, known, rng)
-            self.draw_rows(target, mode, rng)
+            self.draw_rows(target, mode, relaxation, rng)
         self.sweeps += 1
 
     def draw_noise(self, target: Target, mode: int, by_label: bool, rng: np.random.Generator) -> None:
@@ -81,15 +91,12 @@ class Chain:
 
         This takes a pass of its own: the errors that `solve_rows` reports are from before its move.
         """
-        weighting, before = self._weighting(target, mode), self.noise.precision
-        errors = label_errors(target.layout, self.factors, mode, weighting, int(rng.integers(2**62))) / 2
-        counts = weighting.share * target.layout.data.counts[mode] / 2
-        self.noise = self.noise.with_precision(counts, errors, rng)
-        if by_label:
-            labels = slice(*self.factors.offsets[mode : mode + 2])
-            self.noise = self.noise.with_scales(labels, counts, errors * self.noise.precision / before, rng)
+        errors = label_errors(target.layout, self.factors, mode, self._weighting(target, mode), seed_from(rng))
+        scales = self.noise.scales.copy()
+        own = scales[slice(*self.factors.offsets[mode : mode + 2])]
+        self.noise = Noise(draw_noise(self.noise.precision, own, target.counts[mode], errors, by_label, rng), scales)
 
-    def draw_rows(self, target: Target, mode: int, rng: np.random.Generator) -> None:
+    def draw_rows(self, target: Target, mode: int, relaxation: float, rng: np.random.Generator) -> None:
         """The rows of one mode, a group at a time."""
         prior, known, width = self.priors[mode], target.covariates[mode], self.factors.rank
         free = free_columns(mode, len(self.priors), width)
@@ -97,10 +104,26 @@ class Chain:
             gaussian = pinned(
                 free, width, prior.precision, *prior.given_others(self.factors[mode][:, free], known)
             )
-            step = Step(int(rng.integers(2**62)), RELAXATION if self.sweeps > 2 else 1.0, active)
+            step = Step(seed_from(rng), relaxation, active)
             solve_rows(target.layout, self.factors, mode, gaussian, self._weighting(target, mode), step)
 
     def _weighting(self, target: Target, mode: int) -> Weighting:
         return Weighting(
             self.likelihood, self.noise.precision, self.noise.scales, target.symmetry.share(mode)
         )
+
+
+@kernel
+def duties(sweeps: int, widened_at: int) -> tuple[bool, bool, float]:
+    """Whether a sweep draws the labels' noise, whether it draws the priors, and its relaxation.
+
+    Every other sweep is enough for the priors, which on small data cost more than their rows.
+    """
+    age = sweeps - widened_at
+    return age >= WARM_UP, age % 2 == 0, RELAXATION if sweeps > 2 else 1.0
+
+
+@kernel
+def seed_from(rng: np.random.Generator) -> int:
+    """A seed for the row solver."""
+    return int(rng.random() * 2.0**53)

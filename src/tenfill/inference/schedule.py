@@ -7,7 +7,7 @@ every row, and are sampled.
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from tenfill.arrays import Bools, Floats
 from tenfill.backends.factors import Factors
 from tenfill.data.observations import Observations
+from tenfill.inference.compiled import Compiled
 from tenfill.inference.diagnostics import has_spectral_gap
 from tenfill.inference.gibbs import Chain, Target
 from tenfill.inference.scores import scores_of, standard_ranges, surprises
@@ -28,6 +29,7 @@ from tenfill.runtime.threads import parallel_map, threads_in_use
 WIDTHS = {16: 0.0, 32: 0.0, 64: 0.02, 128: 0.08}
 _WORTHWHILE = 0.005  # The share of the loss that a wider or a further run has to save.
 _MAX_RUNS = 25  # Of burn-in at the final width.
+_FEW_ROWS, _MANY_ROWS = 30_000, 300_000
 _MAX_BLOCKS, _KEPT_BYTES = 32, 64e6  # A posterior keeps fewer blocks of large factors, down to 8.
 
 
@@ -46,6 +48,7 @@ class Runner:
     targets: Sequence[Target]
     stages: Stages
     deadline: float
+    _compiled: list[Compiled | None] = field(default_factory=list, init=False)
 
     @property
     def is_late(self) -> bool:
@@ -66,25 +69,37 @@ class Runner:
 
     def _run(self, chains: Sequence[Chain], spans: Sequence[int]) -> Run:
         run = Run([chain.copy() for chain in chains], [[] for _ in chains])
-        # A chain to a thread beats sharing out each sweep, unless that leaves threads idle, or the
-        # sweeps are so short that the threads would mostly wait for the interpreter.
-        apart = len(chains) >= threads_in_use() and 5000 < self.targets[0].layout.data.size < 300_000
+        # A chain to a thread beats sharing out each sweep, unless that leaves threads idle for long.
+        size = self.targets[0].layout.data.size
+        apart = size < (_MANY_ROWS if len(chains) >= threads_in_use() else _FEW_ROWS)
+        if not self._compiled:
+            self._compiled.extend(Compiled.of(own, chains[0]) if apart else None for own in self.targets)
+        # In the interpreter, threads with short sweeps would mostly wait for each other.
+        apart &= all(self._compiled) or size > _FEW_ROWS / 6
+        for batch in [range(len(chains))] if apart else [[index] for index in range(len(chains))]:
+            parallel_map(partial(self._add_blocks, run, spans), batch)
+        return run
+
+    def _add_blocks(self, run: Run, spans: Sequence[int], index: int) -> None:
         for span in spans:
-            for batch in [range(len(chains))] if apart else [[index] for index in range(len(chains))]:
-                parallel_map(partial(self._add_block, run, span), batch)
+            self._add_block(run, span, index)
             if self.is_late:
                 break
-        return run
 
     def _add_block(self, run: Run, sweeps: int, index: int) -> None:
         """Run one chain on, for one sweep at least."""
-        chain, done = run.chains[index], 0
-        mean = Factors.zeros(chain.factors.shape, chain.factors.rank, np.float32)
-        while not done or (done < sweeps and not self.is_late):
-            chain.sweep(self.targets[index % len(self.targets)])
-            mean.stacked[:] += chain.factors.stacked
-            done += 1
-        mean.stacked[:] /= done
+        chain, which = run.chains[index], index % len(self.targets)
+        mean, before = Factors.zeros(chain.factors.shape, chain.factors.rank, np.float32), chain.sweeps
+        if compiled := self._compiled[which]:
+            compiled.run(chain, 1 if self.is_late else sweeps, mean.table)
+        else:
+            rng = chain.generator()
+            for _ in range(sweeps):
+                chain.sweep(self.targets[which], rng)
+                mean.stacked[:] += chain.factors.stacked
+                if self.is_late:
+                    break
+        mean.stacked[:] /= chain.sweeps - before
         spare = np.random.default_rng([chain.seed, chain.sweeps, 0]).standard_normal(
             (len(mean.shape), mean.rank)
         )

@@ -1,12 +1,13 @@
 """How the precision of the noise varies: a common level, times a scale for each label."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaln
 
 from tenfill.arrays import Floats, Ints
+from tenfill.runtime.jit import kernel
 
 # Shapes of the gamma law of a mode's scales. Lower ones let a few well-fitted labels rule the rest.
 SHAPES = np.array([2.0, 3.0, 5.0, 10.0, 30.0, 100.0, 1000.0])
@@ -16,11 +17,7 @@ _TELLING_LABELS = 1000  # As many settle the shape.
 
 @dataclass(frozen=True)
 class Noise:
-    """The precision at a cell is `precision` times the `scales` of its labels, one for each table row.
-
-    In the draws below, `counts` are half of each label's observations, and `errors` half of its
-    squared errors, weighted by this noise.
-    """
+    """The precision at a cell is `precision` times the `scales` of its labels, one for each table row."""
 
     precision: float
     scales: Floats
@@ -44,23 +41,45 @@ class Noise:
         """One over the root of the precision, at the cells with these table rows, (n_modes, n)."""
         return (self.precision * self.scales.take(rows).prod(axis=0, dtype=float)) ** -0.5
 
-    def with_precision(self, counts: Floats, errors: Floats, rng: np.random.Generator) -> "Noise":
-        """A Gibbs step for the level. Its exponential prior only keeps it within single precision."""
-        rate = errors.sum() / self.precision + LEAST_VARIANCE * counts.sum()
-        return replace(self, precision=float(rng.standard_gamma(counts.sum() + 1) / rate))
 
-    def with_scales(self, labels: slice, counts: Floats, errors: Floats, rng: np.random.Generator) -> "Noise":
-        """A Gibbs step for the scales of one mode's `labels`, which are gamma with a mean of one."""
-        errors, scales = errors / self.scales[labels], self.scales.copy()
-        some = slice(None, None, len(counts) // _TELLING_LABELS + 1)
-        shape = _draw_shape(counts[some], errors[some], rng)
-        scales[labels] = rng.standard_gamma(shape + counts) / (shape + errors)
-        return replace(self, scales=scales)
+@kernel
+def draw_noise(
+    precision: float, scales: Floats, counts: Floats, errors: Floats, by_label: bool, rng: np.random.Generator
+) -> float:
+    """A Gibbs step for the level and, if `by_label`, for one mode's `scales`, which it overwrites.
+
+    Its labels have `counts` observations, and squared `errors` as weighted by the present noise. The level's
+    exponential prior only keeps it within single precision. The scales are gamma, with a mean of one.
+    """
+    count = error = 0.0
+    for i in range(len(counts)):
+        count, error = count + counts[i] / 2, error + errors[i] / 2
+    drawn = draw_level(count, error / precision, rng)
+    if by_label:
+        rates = np.zeros(len(counts))
+        for i in range(len(counts)):
+            rates[i] = errors[i] / 2 * drawn / precision / scales[i]
+        shape = draw_shape(counts, rates, rng)
+        for i in range(len(counts)):
+            scales[i] = rng.standard_gamma(shape + counts[i] / 2) / (shape + rates[i])
+    return drawn
 
 
-def _draw_shape(counts: Floats, errors: Floats, rng: np.random.Generator) -> float:
-    """One of `SHAPES`, with the scales integrated out."""
-    after = SHAPES[:, None] + counts
-    evidence = (gammaln(after) - after * np.log(SHAPES[:, None] + errors)).sum(axis=1)
-    evidence += len(counts) * (SHAPES * np.log(SHAPES) - gammaln(SHAPES))
-    return SHAPES[np.argmax(evidence + rng.gumbel(size=len(SHAPES)))]
+@kernel
+def draw_level(count: float, error: float, rng: np.random.Generator) -> float:
+    """The level, given half of the observations and half of their squared errors at a level of one."""
+    return rng.standard_gamma(count + 1) / (error + LEAST_VARIANCE * count)
+
+
+@kernel
+def draw_shape(counts: Floats, rates: Floats, rng: np.random.Generator) -> float:
+    """One of `SHAPES`, with the scales integrated out. `rates` are half the errors at a scale of one."""
+    best, chosen = -np.inf, SHAPES[-1]
+    for shape in SHAPES:
+        evidence, each = -np.log(rng.standard_gamma(1.0)), shape * np.log(shape) - math.lgamma(shape)
+        for i in range(0, len(counts), len(counts) // _TELLING_LABELS + 1):
+            after = shape + counts[i] / 2
+            evidence += each + math.lgamma(after) - after * np.log(shape + rates[i])
+        if evidence > best:
+            best, chosen = evidence, shape
+    return chosen

@@ -7,7 +7,8 @@ import numba
 import numpy as np
 
 from tenfill.arrays import Floats
-from tenfill.backends.interface import RowSolver, Shard
+from tenfill.backends.factors import Factors
+from tenfill.backends.interface import RowSolver, Shard, Weighting
 from tenfill.backends.vector.rows import NORMALS, Data, Move, Prior, solve_shard
 
 
@@ -35,36 +36,38 @@ class VectorSolver(RowSolver):
 
     @cached_property
     def _arguments(self) -> tuple[Data, Prior, Move]:
-        table, prior, weighting, step = self.factors.table, self.prior, self.weighting, self.step
-        nothing = np.empty(0, table.dtype)
-
-        def flat(array: Floats | None) -> Floats:
-            return nothing if array is None else np.ascontiguousarray(array, table.dtype)
-
-        weighing = 0, nothing, nothing, 1.0, nothing, 1.0
-        if weighting is not None:
-            weighing = (
-                _address(weighting.likelihood.working, table.dtype),
-                flat(weighting.likelihood.parameters),
-                _normals(table.dtype, step.seed is not None),
-                float(weighting.precision),
-                flat(weighting.scales),
-                float(weighting.share),
-            )
-        means = np.zeros((len(prior.means), table.shape[1]), table.dtype)
-        means[:, : prior.means.shape[1]] = prior.means
+        table, prior, step = self.factors.table, self.prior, self.step
+        means = prior.means
+        if means.shape[1] < table.shape[1]:
+            means = np.zeros((len(means), table.shape[1]), table.dtype)
+            means[:, : prior.means.shape[1]] = prior.means
         active = np.empty(0, bool) if step.active is None else step.active
         return (
-            Data(
-                table,
-                int(self.factors.offsets[self.mode]),
-                bool(self.refines),
-                int(step.seed or 0),
-                *weighing,
-            ),
-            Prior(flat(prior.base), flat(prior.coupled), flat(prior.strength), means),
+            kernel_data(self.factors, self.mode, bool(self.refines), step.seed, self.weighting),
+            Prior(*(_flat(own, table.dtype) for own in (prior.base, prior.coupled, prior.strength, means))),
             Move(active, float(step.relaxation), step.noise, bool(step.nonneg)),
         )
+
+
+def kernel_data(factors: Factors, mode: int, refines: bool, seed: int | None, weighting: Weighting | None) -> Data:
+    """The factors and the weighting, as the kernel takes them. It reads both in place, where it can."""
+    dtype, head = factors.table.dtype, (factors.table, int(factors.offsets[mode]), refines, int(seed or 0))
+    if weighting is None:
+        nothing = _flat(None, dtype)
+        return Data(*head, 0, nothing, nothing, 1.0, nothing, 1.0)
+    return Data(
+        *head,
+        _address(weighting.likelihood.working, dtype),
+        _flat(weighting.likelihood.parameters, dtype),
+        _normals(dtype, seed is not None),
+        float(weighting.precision),
+        _flat(weighting.scales, dtype),
+        float(weighting.share),
+    )
+
+
+def _flat(array: Floats | None, dtype: np.dtype[Any]) -> Floats:
+    return np.empty(0, dtype) if array is None else np.ascontiguousarray(array, dtype)
 
 
 @cache

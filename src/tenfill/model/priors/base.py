@@ -13,6 +13,7 @@ from tenfill.errors import InputError
 from tenfill.model.linalg import inverse_root
 from tenfill.model.part import Part
 from tenfill.model.priors.design import Design
+from tenfill.model.unseen import Bracket
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,20 @@ class Covariates:
     def gaps(self) -> Floats:
         """The distances from each label in `order` to the next."""
         return np.empty(0) if self.positions is None else np.diff(self.positions[self.order])
+
+    @cached_property
+    def neighbours(self) -> Bracket:
+        """The labels before and after each."""
+        order = self.order
+        codes, gaps = np.zeros((2, len(order)), np.intp), np.full((2, len(order)), np.inf)
+        codes[0, order[1:]], codes[1, order[:-1]] = order[:-1], order[1:]
+        gaps[0, order[1:]] = gaps[1, order[:-1]] = self.gaps
+        return Bracket(codes, gaps)
+
+    @cached_property
+    def is_even(self) -> Bools:
+        """Whether each label has an even place in the `order`."""
+        return np.argsort(self.order) % 2 == 0
 
     @cached_property
     def unit(self) -> float:

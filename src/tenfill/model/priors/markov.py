@@ -6,15 +6,16 @@ from typing import Self
 
 import numpy as np
 
-from tenfill.arrays import Bools, Floats
-from tenfill.model.linalg import inverse_root
+from tenfill.arrays import Bools, Floats, Ints, doubles
+from tenfill.model.linalg import cholesky
 from tenfill.model.priors.base import Covariates, RowPrior
 from tenfill.model.priors.design import Design
-from tenfill.model.priors.wishart import draw_mean, draw_precision, draw_scale, freedom
+from tenfill.model.priors.wishart import draw_mean, draw_precision, draw_scale, freedom, scattered
 from tenfill.model.unseen import Bracket
+from tenfill.runtime.jit import kernel
 
 # The logarithm of the decay, and the power, are uniform between these limits beforehand.
-LOWEST, HIGHEST = np.array([np.log(1e-3), 0.0]), np.array([np.log(10.0), 1.0])
+LOWEST, HIGHEST = (float(np.log(1e-3)), 0.0), (float(np.log(10.0)), 1.0)
 
 
 @dataclass(frozen=True)
@@ -35,69 +36,105 @@ class Markov(RowPrior):
     def of(cls, known: Covariates) -> Self | None:
         return cls(np.empty(0), np.empty((0, 0)), known.unit) if known.unit else None
 
-    def links(self, gaps: Floats) -> Floats:
-        """The correlation across each gap; zero across an infinite one."""
-        distances = np.maximum(gaps / self.unit, self.least_gap) ** self.power
-        return np.where(np.isinf(gaps), 0.0, np.exp(-self.decay * distances))
+    @property
+    def law(self) -> Floats:
+        """The unit, the decay, the power and the least gap, as the kernels take them."""
+        return np.array([self.unit, self.decay, self.power, self.least_gap], float)
 
     def steps(self, centred: Floats, known: Covariates) -> Floats:
-        links, steps = self.links(known.gaps), centred.take(known.order, axis=1)
-        steps[:, 1:] -= links.astype(steps.dtype) * steps[:, :-1]
-        steps[:, 1:] *= ((1 - links**2) ** -0.5).astype(steps.dtype)
-        return steps
+        rows, beside = doubles(centred.T), known.neighbours
+        steps = innovations(rows, np.zeros(len(centred)), beside.codes[0], beside.gaps[0], self.law)
+        return np.ascontiguousarray(steps[:, :-1].T, centred.dtype)
 
     def design_of_steps(self, known: Covariates) -> Design:
         assert known.design is not None
         return Design(self.steps(known.design.singles, known))
 
     def redrawn(self, rows: Floats, known: Covariates, rng: np.random.Generator) -> Self:
-        """Metropolis for the decay and the power, with the covariance integrated out; then the rest."""
-        scale, centred = draw_scale(self.precision, rng), (rows - self.mean).T
-
-        def innovations(prior: Markov) -> tuple[float, Floats, Floats, Floats]:
-            """The log evidence, independent steps, the times that each holds the mean, and their scatter."""
-            links = prior.links(known.gaps)
-            stretch = (1 - links**2) ** -0.5
-            steps = prior.steps(centred, known).T
-            scatter, count = scale + steps.T @ steps, len(rows) + freedom(len(scale))
-            evidence = (
-                len(scale) * np.log(stretch).sum() + count * np.log(inverse_root(scatter).diagonal()).sum()
-            )
-            return evidence, steps, np.append(1, stretch * (1 - links)), scatter
-
-        proposal = self._proposal(rng)
-        old, new = innovations(self), innovations(proposal)
-        prior, (_, steps, times, scatter) = (
-            (proposal, new) if new[0] - old[0] > -rng.exponential() else (self, old)
-        )
-        precision = draw_precision(scatter, len(rows), rng)
-        return replace(prior, mean=draw_mean(self.mean, precision, steps, times, rng), precision=precision)
-
-    def _proposal(self, rng: np.random.Generator) -> Self:
-        """A short or a long jump. Reflecting it at the limits keeps it as likely as the jump back."""
-        jump, span = rng.standard_normal(2) * [1.0, 0.5] * rng.choice([0.1, 0.5]), HIGHEST - LOWEST
-        folded = (np.array([np.log(self.decay), self.power]) + jump - LOWEST) % (2 * span)
-        decay, power = HIGHEST - np.abs(folded - span)
-        return replace(self, decay=float(np.exp(decay)), power=float(power))
+        before, gaps = known.neighbours.codes[0], known.neighbours.gaps[0]
+        mean, precision, law = redraw(doubles(rows), before, gaps, doubles(self.mean), doubles(self.precision), self.law, rng)
+        return replace(self, mean=mean, precision=precision, decay=float(law[1]), power=float(law[2]))
 
     def groups(self, known: Covariates) -> Iterator[Bools]:
-        even = np.argsort(known.order) % 2 == 0
-        yield from (even, ~even)
+        yield from (known.is_even, ~known.is_even)
 
     def given_others(self, rows: Floats, known: Covariates) -> tuple[Floats, Floats]:
-        sides, links = np.zeros((2, *rows.shape)), np.zeros((2, len(rows)))
-        before, after = known.order[:-1], known.order[1:]
-        sides[0, after], sides[1, before] = rows[before], rows[after]
-        links[0, after] = links[1, before] = self.links(known.gaps)
-        return self._between(sides, links)
+        return between(doubles(rows), doubles(self.mean), known.neighbours.codes, known.neighbours.gaps, self.law)
 
     def of_new(self, rows: Floats, known: Covariates, new: Covariates) -> tuple[Floats, Floats]:
         assert new.positions is not None
         bracket = Bracket.of(known.positions, new.positions)
-        return self._between(rows[bracket.codes], self.links(bracket.gaps))
+        return between(doubles(rows), doubles(self.mean), bracket.codes, bracket.gaps, self.law)
 
-    def _between(self, sides: Floats, links: Floats) -> tuple[Floats, Floats]:
-        """The means and strengths of k rows, given the `sides`, (2, k, columns), and `links`, (2, k)."""
-        pull = links / (1 - links**2)
-        strength = 1 + (pull * links).sum(axis=0)
-        return self.mean + np.einsum("sk,skr->kr", pull / strength, sides - self.mean), strength
+
+@kernel
+def link(gap: float, law: Floats) -> float:
+    """The correlation across a gap; zero across an infinite one."""
+    distance = max(gap / law[0], law[3])
+    return 0.0 if gap == np.inf else np.exp(-law[1] * (distance if distance == 1 else distance ** law[2]))
+
+
+@kernel
+def innovations(rows: Floats, mean: Floats, before: Ints, gaps: Floats, law: Floats) -> Floats:
+    """Each row's independent step from the one `before` it, as `scattered` takes them."""
+    steps = np.zeros((len(rows), len(mean) + 1))
+    for i in range(len(rows)):
+        own, last = link(gaps[i], law), rows[before[i]]
+        stretch = 1 / np.sqrt(1 - own * own)
+        steps[i, len(mean)] = stretch * (1 - own)
+        for j in range(len(mean)):
+            steps[i, j] = stretch * (rows[i, j] - mean[j] - own * (last[j] - mean[j]))
+    return steps
+
+
+@kernel
+def redraw(
+    rows: Floats,
+    before: Ints,
+    gaps: Floats,
+    mean: Floats,
+    precision: Floats,
+    law: Floats,
+    rng: np.random.Generator,
+) -> tuple[Floats, Floats, Floats]:
+    """Metropolis for the decay and the power, with the covariance integrated out; then the rest."""
+    scale, proposed = draw_scale(precision, rng), proposal(law, rng)
+    best, (scatter, sums), chosen = -np.inf, (scale, mean), law
+    for own, luck in ((law, 0.0), (proposed, -np.log(rng.random()))):
+        found = scattered(scale, innovations(rows, mean, before, gaps, own))
+        lower, evidence = cholesky(found[0]), luck
+        for i in range(len(rows)):
+            evidence -= len(mean) / 2 * np.log(1 - link(gaps[i], own) ** 2)
+        for j in range(len(mean)):
+            evidence -= (len(rows) + freedom(len(mean))) * np.log(lower[j, j])
+        if evidence > best or best == -np.inf:
+            best, (scatter, sums), chosen = evidence, found, own
+    precision = draw_precision(scatter, len(rows), rng)
+    return draw_mean(mean, precision, sums, rng), precision, chosen
+
+
+@kernel
+def proposal(law: Floats, rng: np.random.Generator) -> Floats:
+    """A short or a long jump. Reflecting it at the limits keeps it as likely as the jump back."""
+    moved, size = np.zeros(len(law)), 0.1 if rng.random() < 0.5 else 0.5
+    moved[0], moved[1], moved[2], moved[3] = law[0], np.log(law[1]), law[2], law[3]
+    for k in range(2):
+        span = HIGHEST[k] - LOWEST[k]
+        folded = (moved[k + 1] + rng.standard_normal() * size / (k + 1) - LOWEST[k]) % (2 * span)
+        moved[k + 1] = HIGHEST[k] - abs(folded - span)
+    moved[1] = np.exp(moved[1])
+    return moved
+
+
+@kernel
+def between(rows: Floats, mean: Floats, codes: Ints, gaps: Floats, law: Floats) -> tuple[Floats, Floats]:
+    """The means and strengths of k rows, given the `rows` of a `Bracket`'s codes."""
+    means, strengths = np.zeros((codes.shape[1], len(mean))), np.zeros(codes.shape[1])
+    for i in range(len(means)):
+        left, right = link(gaps[0, i], law), link(gaps[1, i], law)
+        back, ahead = left / (1 - left * left), right / (1 - right * right)
+        strengths[i] = strength = 1 + back * left + ahead * right
+        before, after = rows[codes[0, i]], rows[codes[1, i]]
+        for j in range(len(mean)):
+            means[i, j] = mean[j] + (back * (before[j] - mean[j]) + ahead * (after[j] - mean[j])) / strength
+    return means, strengths

@@ -6,8 +6,9 @@ one in the others, so the row solver draws a label's bias and components togethe
 
 import numpy as np
 
-from tenfill.arrays import Floats, Ints
+from tenfill.arrays import Floats, Ints, doubles
 from tenfill.backends.interface import Gaussian
+from tenfill.runtime.jit import kernel
 
 _PINNED = 1e25  # A prior precision that no data can move.
 
@@ -19,7 +20,24 @@ def free_columns(mode: int, n_modes: int, width: int) -> Ints:
 
 def pinned(free: Ints, width: int, precision: Floats, means: Floats, strength: Floats) -> Gaussian:
     """A prior on the `free` columns, as one on all."""
-    pins, full = np.full(width, _PINNED), np.zeros((width, width))
-    centres = np.ones((len(means), width), np.float32)
-    pins[free], full[free[:, None], free], centres[:, free] = 0, precision, means
-    return Gaussian(np.diag(pins), full, strength, centres)
+    base, coupled, centres = pin(free, width, doubles(precision), doubles(means))
+    return Gaussian(base, coupled, strength, centres)
+
+
+@kernel
+def pin(free: Ints, width: int, precision: Floats, means: Floats) -> tuple[Floats, Floats, Floats]:
+    """The base, the coupled precision and the means of `pinned`, in single precision."""
+    base, coupled = np.zeros((width, width), np.float32), np.zeros((width, width), np.float32)
+    centres = np.zeros((len(means), width), np.float32)
+    for j in range(width):
+        base[j, j] = _PINNED
+    for j in range(len(free)):
+        base[free[j], free[j]] = 0
+        for k in range(len(free)):
+            coupled[free[j], free[k]] = precision[j, k]
+    for i in range(len(means)):
+        for j in range(width):
+            centres[i, j] = 1
+        for j in range(len(free)):
+            centres[i, free[j]] = means[i, j]
+    return base, coupled, centres
