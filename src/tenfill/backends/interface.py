@@ -81,7 +81,7 @@ class Gaussian:
     @staticmethod
     def ridge(penalty: float | Floats, rank: int) -> "Gaussian":
         """A penalty on the squared size of every component, or one for each."""
-        return Gaussian(penalty * np.eye(rank), np.zeros((rank, rank)), np.ones(1), np.zeros((1, rank)))
+        return Gaussian(np.zeros((rank, rank)), penalty * np.eye(rank), np.ones(1), np.zeros((1, rank)))
 
 
 @dataclass(frozen=True)

@@ -1,39 +1,101 @@
 """Observations sorted once for each mode, in shards that can be solved independently."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from tenfill.arrays import Bools, Floats, Ints
+from tenfill.backends.dense import DenseSolver, axes_of
 from tenfill.backends.factors import table_offsets
 from tenfill.backends.interface import RowSolver, Shard
 from tenfill.backends.vector.solver import VectorSolver
-from tenfill.data.dataset import Dataset, LocalParts, Parts
+from tenfill.data.dataset import Dataset, LocalDataset, LocalParts, Parts
 from tenfill.data.keys import counting_sort, hash_rows
 from tenfill.data.observations import Observations
+from tenfill.runtime.threads import chunks, once, parallel_map
 
 _ROW_COST = 32  # Solving for a label costs about as much as summing this many observations.
+# The dense solver pays if the share of observed cells, times the rank plus 8, is as large: in a draw, and in
+# least squares. It also needs rows that outnumber the rank, and work that outweighs the interpreter's.
+_DENSE_DRAW, _DENSE_OPTIMUM = 18, 6
+_LEAST_DENSITY, _LEAST_ROWS_A_COLUMN, _LEAST_DENSE_WORK = 0.25, 3, 6e7
+_SLAB_CELLS = 1 << 17
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`shards[mode]` holds every observation, sorted by that mode, with values of type `dtype`."""
+    """`shards[mode]` holds every observation, sorted by that mode, with values of type `dtype`.
+
+    They are made when they are first needed, by `sort` if that is given.
+    """
 
     data: Dataset
-    shards: tuple[Parts[Shard], ...]
     dtype: Any
     backend: type[RowSolver] = VectorSolver
+    sort: Callable[[], tuple[Parts[Shard], ...]] | None = None
 
     @staticmethod
     def of(data: Dataset, dtype: Any = np.float32) -> "Layout":
-        """Sort a dataset. The shards depend on the data alone, not on the number of threads."""
-        shards = []
-        for mode, counts in enumerate(data.counts):
-            plan = _Plan.of(mode, counts, data.group_size)
-            shards.append(data.regroup(plan.route, len(plan.firsts), partial(plan.build, dtype)))
-        return Layout(data, tuple(shards), dtype)
+        """The layout of a dataset. The shards depend on the data alone, not on the number of threads."""
+        return Layout(data, dtype)
+
+    @once
+    def shards(self) -> tuple[Parts[Shard], ...]:
+        """The shards of each mode."""
+        if self.sort:
+            return self.sort()
+        data = self.data
+        plans = [_Plan.of(mode, counts, data.group_size) for mode, counts in enumerate(data.counts)]
+        return tuple(data.regroup(plan.route, len(plan.firsts), partial(plan.build, self.dtype)) for plan in plans)
+
+    def route(
+        self, mode: int, rank: int, is_draw: bool, is_special: bool = False
+    ) -> tuple[Parts[Shard], type[RowSolver]]:
+        """The shards and the back end for a step. One that `is_special` is not for the dense solver."""
+        if not is_special and self.is_dense(mode, rank, is_draw):
+            return self._slabs[mode], DenseSolver
+        return self.shards[mode], self.backend
+
+    def is_dense(self, mode: int, rank: int, is_draw: bool) -> bool:
+        """Whether the dense solver can take a step, and is the quicker."""
+        size = self.data.size
+        return (
+            size / prod(self.shape) >= max((_DENSE_DRAW if is_draw else _DENSE_OPTIMUM) / (rank + 8), _LEAST_DENSITY)
+            and size >= max(_LEAST_ROWS_A_COLUMN * rank * self.shape[mode], _LEAST_DENSE_WORK / (rank + 8) ** 2)
+            and self.backend is VectorSolver
+            and bool(self._slabs)
+        )
+
+    @once
+    def _slabs(self) -> list[Parts[Shard]]:
+        """Each mode's shards for the dense solver; none unless the rows are here, and no cell repeats."""
+        if not isinstance(self.data, LocalDataset):
+            return []
+        rows, shape = self.data.observations, self.shape
+        cells = rows.coords @ np.cumprod([1, *shape[:0:-1]])[::-1]
+        values, weights = np.zeros((2, prod(shape)), self.dtype)
+        values[cells], weights[cells] = rows.values, 1 if rows.weights is None else rows.weights
+        if np.count_nonzero(weights) < len(rows):
+            return []
+        ranges = np.zeros((0 if rows.ranges is None else len(values), 2), self.dtype)
+        if rows.ranges is not None:
+            ranges[cells] = rows.ranges
+
+        def slabs(mode: int) -> Parts[Shard]:
+            outer, inner = axes_of(shape, mode)
+            axes, length = [mode, *outer, *inner, len(shape)], len(values) // shape[mode]
+            turned = [own.reshape(*shape, -1).transpose(axes) for own in (values, weights, ranges)]
+            count, shards = min(-(-len(values) // _SLAB_CELLS), shape[mode]), []
+            for span in chunks(shape[mode], -(-shape[mode] // count)):
+                bounds, own = np.arange(span.stop - span.start + 1) * length, [one[span].ravel() for one in turned]
+                shards.append(Shard(span.start, False, bounds, np.empty((0, 0), np.int32), *own[:2], own[2].reshape(-1, 2)))
+            return LocalParts(shards)
+
+        return parallel_map(slabs, range(len(shape)))
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 from tenfill.backends.factors import Factors
 from tenfill.backends.interface import Shard
 from tenfill.backends.layout import Layout
+from tenfill.data.dataset import Parts
 from tenfill.data.observations import Observations
 
 
@@ -14,8 +15,12 @@ def subtract(layout: Layout, model: Factors, limit: float = np.inf) -> Layout:
     """The layout of the residuals from `model`, clipped to plus or minus `limit`. All count as exact."""
     if not model.rank and limit == np.inf:
         return layout
-    shards = (parts.derive(_shard_residuals, model, mode, limit) for mode, parts in enumerate(layout.shards))
-    return replace(layout, data=layout.data.transform(_residuals, model, limit), shards=tuple(shards))
+
+    def sort() -> tuple[Parts[Shard], ...]:
+        return tuple(parts.derive(_shard_residuals, model, m, limit) for m, parts in enumerate(layout.shards))
+
+    model = model.copy()
+    return replace(layout, data=layout.data.transform(_residuals, model, limit), sort=sort)
 
 
 def _residuals(part: Observations, model: Factors, limit: float) -> Observations:

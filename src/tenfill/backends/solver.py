@@ -30,7 +30,8 @@ def solve_rows(
     system, out = (factors, mode, prior, weighting, step), factors[mode]
     squared = np.zeros(len(out))
     sums: dict[int, Floats] = {}
-    for first, is_partial, result, errors in layout.shards[mode].map(_solve, layout.backend(*system)):
+    shards, backend = layout.route(mode, factors.rank, step.seed is not None, step.nonneg or prior.base.any())
+    for first, is_partial, result, errors in shards.map(_solve, backend(*system)):
         squared[first : first + len(errors)] += errors
         if is_partial:
             sums[first] = sums.get(first, 0) + result.astype(float)
@@ -43,9 +44,10 @@ def solve_rows(
 
 def label_errors(layout: Layout, factors: Factors, mode: int, weighting: Weighting, seed: int) -> Floats:
     """Each label's squared error, under working responses and weights that are drawn with this `seed`."""
-    solver = layout.backend(factors, mode, Gaussian.ridge(0.0, 0), weighting, Step(seed))
+    shards, backend = layout.route(mode, factors.rank, is_draw=True)
+    solver = backend(factors, mode, Gaussian.ridge(0.0, 0), weighting, Step(seed))
     squared = np.zeros(layout.shape[mode])
-    for first, errors in layout.shards[mode].map(_errors, solver):
+    for first, errors in shards.map(_errors, solver):
         squared[first : first + len(errors)] += errors
     return squared
 

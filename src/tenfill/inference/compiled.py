@@ -10,7 +10,8 @@ import numpy as np
 
 from tenfill.arrays import Bools, Floats, Ints
 from tenfill.backends.interface import Shard, Weighting
-from tenfill.backends.vector.rows import Data, Move, Prior, solve_shard
+from tenfill.backends.vector.rows import Prior, solve_shard
+from tenfill.backends.vector.weights import Data, Move
 from tenfill.backends.vector.solver import kernel_data
 from tenfill.inference.gibbs import Chain, Target, duties, seed_from
 from tenfill.model.noise import Noise, draw_noise
@@ -104,6 +105,7 @@ def _sweeps(
 ) -> float:
     """The noise's precision after the sweeps. All else is moved in place."""
     table, precision, width = data.table, data.precision, data.table.shape[1]
+    base = np.zeros((width, width), np.float32)
     for sweep in range(first, last):
         by_label, with_priors, relaxation = duties(sweep, widened_at)
         for turn in range(-1, len(means)):  # The first is the noise's.
@@ -127,7 +129,7 @@ def _sweeps(
                 centres, strength = mean.reshape(1, -1), ones
                 if is_ordered and turn >= 0:
                     centres, strength = markov.between(rows, mean, codes, gaps, law)
-                base, coupled, pinned = pin(free[mode], width, precisions[mode], centres)
+                coupled, pinned = pin(free[mode], width, precisions[mode], centres)
                 active = (labels.is_odd if group else labels.is_even)[start : end if turn >= 0 else start]
                 solve_shard(
                     shard,

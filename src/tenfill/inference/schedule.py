@@ -90,7 +90,9 @@ class Runner:
         """Run one chain on, for one sweep at least."""
         chain, which = run.chains[index], index % len(self.targets)
         mean, before = Factors.zeros(chain.factors.shape, chain.factors.rank, np.float32), chain.sweeps
-        if compiled := self._compiled[which]:
+        layout, width = self.targets[which].layout, chain.factors.rank
+        is_dense = any(layout.is_dense(mode, width, True) for mode in range(len(layout.shape)))
+        if not is_dense and (compiled := self._compiled[which]):
             compiled.run(chain, 1 if self.is_late else sweeps, mean.table)
         else:
             rng = chain.generator()

@@ -11,7 +11,7 @@ import numpy as np
 
 from tenfill.arrays import Floats, Ints
 from tenfill.model.described import Regression
-from tenfill.model.linalg import inverse_root
+from tenfill.backends.linalg import inverse_root
 from tenfill.model.priors.base import Covariates, RowPrior
 from tenfill.model.priors.design import Design
 from tenfill.model.priors.featured import Featured

@@ -175,6 +175,6 @@ class _Batch:
         prior = pinned(free, before.rank, block.priors[mode].precision, np.empty((0, len(free))), np.ones(1))
         gram = share * noise.precision * np.prod(moments[:mode] + moments[mode + 1 :], axis=0)
         evidence = self.evidence[before.offsets[mode] : before.offsets[mode + 1]]
-        so_far = Gaussian(prior.base + prior.coupled, gram, evidence, before[mode])
+        so_far = Gaussian(prior.coupled, gram, evidence, before[mode])
         weighting = Weighting(self.likelihood, noise.precision, noise.scales[self.touched], share)
         solve_rows(self.layout, factors, mode, so_far, weighting, step)

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller looks for it)
@@ -117,6 +117,20 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         if not helper.cancel():
             helper.result()
     return results
+
+
+class once(Generic[Result]):
+    """A cached property that threads may ask for together. Unlike that of Python 3.11, each object has its lock."""
+
+    def __init__(self, function: Callable[[Any], Result]) -> None:
+        self.function, self.__doc__ = function, function.__doc__
+
+    def __get__(self, owner: Any, _: Any = None) -> Result:
+        name, state = self.function.__name__, vars(owner)
+        with state.setdefault("_lock", threading.RLock()):
+            if name not in state:
+                state[name] = self.function(owner)
+        return state[name]
 
 
 def chunks(length: int, size: int) -> list[slice]:

@@ -8,15 +8,13 @@ the matrices are then factored side by side. Short rows thus cost as little to s
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
-from tenfill.arrays import Bools, Floats, Ints
-from tenfill.backends.interface import GROSS, NEAR, Shard
+from tenfill.arrays import Floats, Ints
+from tenfill.backends.interface import Shard
 from tenfill.backends.vector.products import BLOCK, Count, combine, dot_products, gather_products, line_zeros
 from tenfill.backends.vector.simd import (
     TILE_ROWS,
     add_outer_products,
-    call,
     flush,
     lanes_of,
     larger,
@@ -26,7 +24,7 @@ from tenfill.backends.vector.simd import (
     store,
     transpose,
 )
-from tenfill.backends.vector.truncation import truncated
+from tenfill.backends.vector.weights import Data, Move, block_key, next_normal, weigh
 from tenfill.data.keys import mix
 from tenfill.runtime.jit import inner, kernel
 
@@ -34,28 +32,6 @@ from tenfill.runtime.jit import inner, kernel
 _GRADIENT, _PULL, _ORIGIN, _NOISE, _PIVOT, _EXTRA_LINES = 0, 4, 5, 6, 7, 8
 _DESCENT_PASSES = 12
 
-# A look-up among 4,096 quantiles is several times faster than a logarithm and a cosine.
-NORMALS = ndtri((np.arange(4096) + 0.5) / 4096)
-NORMALS = np.random.default_rng(0).permutation(NORMALS / NORMALS.std())
-
-
-class Data(NamedTuple):
-    """The mode's labels start at row `offset` of `table`. The rest is as in `Weighting` and `Step`.
-
-    `working` is the address of the likelihood's function, or 0 for plain least squares. It is given
-    windows of `normals`. Here and below, an empty array stands for None.
-    """
-
-    table: Floats
-    offset: int
-    refine: bool
-    seed: int
-    working: int
-    parameters: Floats
-    normals: Floats
-    precision: float
-    scales: Floats
-    share: float
 
 
 class Prior(NamedTuple):
@@ -67,15 +43,6 @@ class Prior(NamedTuple):
     means: Floats
 
 
-class Move(NamedTuple):
-    """As `Step`."""
-
-    active: Bools
-    relaxation: float
-    noise: float
-    nonneg: bool
-
-
 @inner
 def _add_row(
     shard: Shard, index: int, data: Data, rank: int, work: Floats, lane: Count, scratch: Floats, terms: Floats
@@ -84,9 +51,8 @@ def _add_row(
     table, rows, values, weights, scales = data.table, shard.rows, shard.values, shard.weights, data.scales
     width, lanes, stride = table.shape[1], lanes_of(table), work.shape[1]
     row = data.offset + shard.first + index
-    errors, mass, fitted, precisions = terms[0], terms[1], terms[2], terms[3]
+    errors, mass, fitted = terms[0], terms[1], terms[2]
     weighted = len(weights) > 0 or data.working != 0
-    zero, share, gross = table.dtype.type(0), table.dtype.type(data.share), table.dtype.type(GROSS**2)
     gain = table.dtype.type(data.precision * (scales[row] if len(scales) else 1))
     first, end = shard.bounds[index], shard.bounds[index + 1]
     squared = 0.0
@@ -101,38 +67,7 @@ def _add_row(
             for factor in range(len(rows) if len(scales) else 0):
                 for t in range(count):
                     mass[t] *= scales[np.uint32(rows[factor, np.uint64(start + t)])]
-            for t in range(count):
-                precisions[t] = mass[t]
-            if data.working:
-                key = mix(np.uint64(data.seed) + np.uint64((row << 32) + start - first))
-                normals = data.normals[np.int64(key % np.uint64(len(NORMALS) - 2 * BLOCK)) :]
-                for t in range(count if len(shard.ranges) else 0):
-                    lower, upper = (
-                        shard.ranges[start + t, 0] - fitted[t],
-                        shard.ranges[start + t, 1] - fitted[t],
-                    )
-                    if lower < upper:
-                        ratio, normal = np.sqrt(mass[t]), normals[BLOCK + t]
-                        drawn = truncated(
-                            lower * ratio, upper * ratio, normal, key + np.uint64(t << 8), normal != 0
-                        )
-                        errors[t] = fitted[t] + drawn / ratio
-                call(
-                    data.working,
-                    (errors[:count], fitted[:count], mass[:count], normals[:count], data.parameters),
-                )
-                for t in range(count if len(shard.ranges) else 0):
-                    is_near = precisions[t] * (errors[t] - fitted[t]) ** 2 < NEAR**2
-                    if is_near and shard.ranges[start + t, 0] < shard.ranges[start + t, 1]:
-                        mass[t] = precisions[t]
-            block = zero
-            for t in range(count):
-                errors[t] -= fitted[t]
-                square = errors[t] * errors[t]
-                is_gross = (precisions[t] * square > gross) & (mass[t] + mass[t] < precisions[t])
-                mass[t] *= share
-                block += zero if is_gross else mass[t] * square
-            squared += float(block)
+            squared += weigh(shard, start, count, block_key(data, row, start - first), data, terms)
         for t in range(count if weighted else 0):
             mass[t] = np.sqrt(mass[t])
             errors[t] *= mass[t]
@@ -177,8 +112,7 @@ def _assemble(labels: Ints, data: Data, rank: int, prior: Prior, move: Move, wor
     for lane in range(len(labels) if move.noise else 0):
         state = mix(np.uint64(data.seed) + np.uint64(labels[lane]))
         for column in range(rank):
-            state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-            work[width + _NOISE, column * lanes + lane] = NORMALS[state >> np.uint64(52)]
+            state, work[width + _NOISE, column * lanes + lane] = next_normal(state)
 
     strength = load(work, (width + _PIVOT) * stride)
     pull, gradient = (width + _PULL) * stride, (width + _GRADIENT) * stride

@@ -9,7 +9,8 @@ import numpy as np
 from tenfill.arrays import Floats
 from tenfill.backends.factors import Factors
 from tenfill.backends.interface import RowSolver, Shard, Weighting
-from tenfill.backends.vector.rows import NORMALS, Data, Move, Prior, solve_shard
+from tenfill.backends.vector.rows import Prior, solve_shard
+from tenfill.backends.vector.weights import NORMALS, Data, Move
 
 
 class VectorSolver(RowSolver):

@@ -10,7 +10,7 @@ import numpy as np
 
 from tenfill.arrays import Bools, Floats, Ints
 from tenfill.errors import InputError
-from tenfill.model.linalg import inverse_root
+from tenfill.backends.linalg import inverse_root
 from tenfill.model.part import Part
 from tenfill.model.priors.design import Design
 from tenfill.model.unseen import Bracket

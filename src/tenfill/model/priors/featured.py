@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from tenfill.arrays import Bools, Floats
-from tenfill.model.linalg import inverse_root
+from tenfill.backends.linalg import inverse_root
 from tenfill.model.priors import plain_prior
 from tenfill.model.priors.base import Covariates, RowPrior
 from tenfill.model.priors.design import Group

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from tenfill.arrays import Bools, Floats, Ints, doubles
-from tenfill.model.linalg import cholesky
+from tenfill.backends.linalg import cholesky
 from tenfill.model.priors.base import Covariates, RowPrior
 from tenfill.model.priors.design import Design
 from tenfill.model.priors.wishart import draw_mean, draw_precision, draw_scale, freedom, scattered

@@ -7,7 +7,7 @@ Each column has a level of its own there, which shrinks a spare component toward
 import numpy as np
 
 from tenfill.arrays import Floats
-from tenfill.model.linalg import cross, inverse_root
+from tenfill.backends.linalg import cross, inverse_root
 from tenfill.runtime.jit import kernel
 
 MEAN_SCALE = 0.5  # Of the normal prior on a column's mean, for values of unit variance.

@@ -20,19 +20,17 @@ def free_columns(mode: int, n_modes: int, width: int) -> Ints:
 
 def pinned(free: Ints, width: int, precision: Floats, means: Floats, strength: Floats) -> Gaussian:
     """A prior on the `free` columns, as one on all."""
-    base, coupled, centres = pin(free, width, doubles(precision), doubles(means))
-    return Gaussian(base, coupled, strength, centres)
+    coupled, centres = pin(free, width, doubles(precision), doubles(means))
+    return Gaussian(np.zeros_like(coupled), coupled, strength, centres)
 
 
 @kernel
-def pin(free: Ints, width: int, precision: Floats, means: Floats) -> tuple[Floats, Floats, Floats]:
-    """The base, the coupled precision and the means of `pinned`, in single precision."""
-    base, coupled = np.zeros((width, width), np.float32), np.zeros((width, width), np.float32)
-    centres = np.zeros((len(means), width), np.float32)
+def pin(free: Ints, width: int, precision: Floats, means: Floats) -> tuple[Floats, Floats]:
+    """The precision and the means of `pinned`, in single precision."""
+    coupled, centres = np.zeros((width, width), np.float32), np.zeros((len(means), width), np.float32)
     for j in range(width):
-        base[j, j] = _PINNED
+        coupled[j, j] = _PINNED
     for j in range(len(free)):
-        base[free[j], free[j]] = 0
         for k in range(len(free)):
             coupled[free[j], free[k]] = precision[j, k]
     for i in range(len(means)):
@@ -40,4 +38,4 @@ def pin(free: Ints, width: int, precision: Floats, means: Floats) -> tuple[Float
             centres[i, j] = 1
         for j in range(len(free)):
             centres[i, free[j]] = means[i, j]
-    return base, coupled, centres
+    return coupled, centres
