@@ -10,8 +10,8 @@ import numpy as np
 
 from tenfill.arrays import Bools, Floats, Ints
 from tenfill.backends.interface import Shard, Weighting
-from tenfill.backends.vector.rows import Prior, solve_shard
-from tenfill.backends.vector.weights import Data, Move
+from tenfill.backends.vector.rows import solve_shard
+from tenfill.backends.vector.weights import Data, Move, Prior
 from tenfill.backends.vector.solver import kernel_data
 from tenfill.inference.gibbs import Chain, Target, duties, seed_from
 from tenfill.model.noise import Noise, draw_noise

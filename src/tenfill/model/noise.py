@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
-from tenfill.runtime.jit import kernel
+from tenfill.runtime.jit import helper, kernel
 
 # Shapes of the gamma law of a mode's scales. Lower ones let a few well-fitted labels rule the rest.
 SHAPES = np.array([2.0, 3.0, 5.0, 10.0, 30.0, 100.0, 1000.0])
@@ -65,13 +65,13 @@ def draw_noise(
     return drawn
 
 
-@kernel
+@helper
 def draw_level(count: float, error: float, rng: np.random.Generator) -> float:
     """The level, given half of the observations and half of their squared errors at a level of one."""
     return rng.standard_gamma(count + 1) / (error + LEAST_VARIANCE * count)
 
 
-@kernel
+@helper
 def draw_shape(counts: Floats, rates: Floats, rng: np.random.Generator) -> float:
     """One of `SHAPES`, with the scales integrated out. `rates` are half the errors at a scale of one."""
     best, chosen = -np.inf, SHAPES[-1]

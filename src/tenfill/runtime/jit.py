@@ -35,11 +35,13 @@ def callback(function: Function) -> Function:
     return kernel(function, _nrt=False)
 
 
-def inner(function: Function) -> Function:
-    """Compile a function that only kernels call. It may not allocate.
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call. Without a Python wrapper it compiles faster."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
-    Without a Python wrapper it compiles faster, and without reference counts a call is free.
-    """
+
+def inner(function: Function) -> Function:
+    """A `helper` that may not allocate. Without reference counts, a call is free."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
 
 

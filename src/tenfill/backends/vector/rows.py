@@ -5,8 +5,6 @@ a workspace; the workspace is transposed, so that a vector holds one entry of ev
 the matrices are then factored side by side. Short rows thus cost as little to solve as to sum.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
@@ -24,7 +22,7 @@ from tenfill.backends.vector.simd import (
     store,
     transpose,
 )
-from tenfill.backends.vector.weights import Data, Move, block_key, next_normal, weigh
+from tenfill.backends.vector.weights import Data, Move, Prior, block_key, next_normal, weigh
 from tenfill.data.keys import mix
 from tenfill.runtime.jit import inner, kernel
 
@@ -32,15 +30,6 @@ from tenfill.runtime.jit import inner, kernel
 _GRADIENT, _PULL, _ORIGIN, _NOISE, _PIVOT, _EXTRA_LINES = 0, 4, 5, 6, 7, 8
 _DESCENT_PASSES = 12
 
-
-
-class Prior(NamedTuple):
-    """As `Gaussian`, with means as wide as the table."""
-
-    base: Floats
-    coupled: Floats
-    strength: Floats
-    means: Floats
 
 
 @inner
@@ -80,7 +69,7 @@ def _add_row(
         for column in range(0, width, lanes):
             for line in range(column - column % TILE_ROWS, rank, TILE_ROWS):
                 target = line * stride + (column + lane) * lanes
-                add_outer_products(scratch, line, column, count, width, work, target, stride, fresh)
+                add_outer_products(scratch, line, width, 1, scratch, column, width, count, work, target, stride, fresh)
     return squared
 
 

@@ -169,14 +169,17 @@ def transpose(code: _Code, array: Any, offset: Any) -> None:
         code.store(code.at(start, row * lanes), value)
 
 
-@_operation("none", "array", "int", "int", "int", "int", "array", "int", "int", "bool")
+@_operation("none", "array", "int", "int", "int", "array", "int", "int", "int", "array", "int", "int", "bool")
 def add_outer_products(
     code: _Code,
-    rows: Any,
+    floats: Any,
     left: Any,
+    step: Any,
+    spacing: Any,
+    vectors: Any,
     right: Any,
-    count: Any,
     width: Any,
+    count: Any,
     out: Any,
     at: Any,
     stride: Any,
@@ -184,17 +187,19 @@ def add_outer_products(
 ) -> None:
     """Sum `count` outer products of `TILE_ROWS` floats and one vector, holding the sums in registers.
 
-    Product t takes its floats from `rows` at `left + t * width` and its vector at `right + t * width`.
+    Product t takes float i at `left + t * step + i * spacing`, and its vector at `right + t * width`.
     Sum i is added to the vector of `out` at `at + i * stride`, or replaces it if `fresh`.
     """
-    builder, source, first = code.builder, code.data(rows), code.at(code.data(out), at)
+    builder, first = code.builder, code.at(code.data(out), at)
+    starts = code.at(code.data(floats), left), code.at(code.data(vectors), right)
     targets = [code.at(first, builder.mul(stride, stride.type(row))) for row in range(TILE_ROWS)]
     sums = [cgutils.alloca_once_value(builder, code.vector(None)) for _ in targets]
     with cgutils.for_range(builder, count) as loop:
-        start = code.at(source, builder.mul(loop.index, width))
-        vector, floats = code.load(code.at(start, right)), code.at(start, left)
+        own, other = (code.at(start, builder.mul(loop.index, by)) for start, by in zip(starts, (step, width), strict=True))
+        vector = code.load(other)
         for row, slot in enumerate(sums):
-            term = builder.fmul(code.splat(builder.load(code.at(floats, row))), vector, flags=_FAST)
+            scalar = builder.load(code.at(own, builder.mul(spacing, spacing.type(row))))
+            term = builder.fmul(code.splat(scalar), vector, flags=_FAST)
             builder.store(builder.fadd(builder.load(slot), term, flags=_FAST), slot)
     with builder.if_then(builder.not_(fresh)):
         for target, slot in zip(targets, sums, strict=True):

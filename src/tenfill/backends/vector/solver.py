@@ -1,6 +1,6 @@
 """The back end that uses this processor's vector instructions."""
 
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numba
@@ -9,8 +9,9 @@ import numpy as np
 from tenfill.arrays import Floats
 from tenfill.backends.factors import Factors
 from tenfill.backends.interface import RowSolver, Shard, Weighting
-from tenfill.backends.vector.rows import Prior, solve_shard
-from tenfill.backends.vector.weights import NORMALS, Data, Move
+from tenfill.backends.vector.rows import solve_shard
+from tenfill.backends.vector.weights import NORMALS, Data, Move, Prior
+from tenfill.runtime.threads import once
 
 
 class VectorSolver(RowSolver):
@@ -35,7 +36,7 @@ class VectorSolver(RowSolver):
         rows, squared = data.table[start : start + labels].copy(), np.zeros(labels)
         return rows, squared, solve_shard(shard, data, rank, prior, move, rows, squared)
 
-    @cached_property
+    @once
     def _arguments(self) -> tuple[Data, Prior, Move]:
         table, prior, step = self.factors.table, self.prior, self.step
         means = prior.means

@@ -1,17 +1,17 @@
-"""From observations and their fitted values to the residuals and the weights that a likelihood gives."""
+"""What the row solver's kernels share: their arguments, and the residuals and weights that a likelihood gives."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from tenfill.arrays import Bools, Floats, Ints
+from tenfill.arrays import Bools, Floats
 from tenfill.backends.interface import GROSS, NEAR, Shard
-from tenfill.backends.vector.products import BLOCK, line_zeros
+from tenfill.backends.vector.products import BLOCK
 from tenfill.backends.vector.simd import call
 from tenfill.backends.vector.truncation import truncated
 from tenfill.data.keys import mix
-from tenfill.runtime.jit import inner, kernel
+from tenfill.runtime.jit import inner
 
 # A look-up among 4,096 quantiles is several times faster than a logarithm and a cosine.
 NORMALS = ndtri((np.arange(4096) + 0.5) / 4096)
@@ -35,6 +35,15 @@ class Data(NamedTuple):
     precision: float
     scales: Floats
     share: float
+
+
+class Prior(NamedTuple):
+    """As `Gaussian`, with means as wide as the table."""
+
+    base: Floats
+    coupled: Floats
+    strength: Floats
+    means: Floats
 
 
 class Move(NamedTuple):
@@ -89,36 +98,3 @@ def next_normal(state: np.uint64) -> tuple[np.uint64, float]:
     """The next state of a linear congruential generator, and a standard normal number."""
     state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return state, NORMALS[state >> np.uint64(52)]
-
-
-@kernel
-def weigh_cells(
-    shard: Shard, own: Ints, data: Data, scales: Floats, move: Move, cells: Floats, weights: Floats, squared: Floats
-) -> None:
-    """For some labels of a dense shard, whose fitted values are `cells`, write the `squared` errors.
-
-    Unless `weights` is empty, write those too, and turn the cells into their perturbed pulls on the step.
-    """
-    terms, length = line_zeros(cells.reshape(1, -1), np.int64(4), np.int64(BLOCK)), shard.bounds[1]
-    errors, mass, fitted, normals = terms[0], terms[1], terms[2], terms[3]
-    relaxation, noise = cells.dtype.type(move.relaxation), cells.dtype.type(move.noise)
-    for index in range(len(own)):
-        row = data.offset + shard.first + own[index]
-        gain = cells.dtype.type(data.precision * (data.scales[row] if len(scales) else 1))
-        for done in range(0, length, BLOCK):
-            start, at, count = own[index] * length + done, index * length + done, min(BLOCK, length - done)
-            values, given, pulls, others = shard.values[start:], shard.weights[start:], cells[at:], scales[done:]
-            for t in range(count):
-                errors[t], mass[t], fitted[t] = values[t], gain * given[t], pulls[t]
-            for t in range(count if len(scales) else 0):
-                mass[t] *= others[t]
-            key = block_key(data, row, done)
-            squared[index] += weigh(shard, start, count, key, data, terms)
-            if len(weights):
-                out = weights[at:]
-                for t in range(count if noise else 0):
-                    key, normals[t] = next_normal(key)
-                for t in range(count):
-                    out[t], pulls[t] = mass[t], relaxation * mass[t] * errors[t]
-                for t in range(count if noise else 0):
-                    pulls[t] += noise * np.sqrt(mass[t]) * normals[t]

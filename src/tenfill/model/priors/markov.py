@@ -12,7 +12,7 @@ from tenfill.model.priors.base import Covariates, RowPrior
 from tenfill.model.priors.design import Design
 from tenfill.model.priors.wishart import draw_mean, draw_precision, draw_scale, freedom, scattered
 from tenfill.model.unseen import Bracket
-from tenfill.runtime.jit import kernel
+from tenfill.runtime.jit import helper, kernel
 
 # The logarithm of the decay, and the power, are uniform between these limits beforehand.
 LOWEST, HIGHEST = (float(np.log(1e-3)), 0.0), (float(np.log(10.0)), 1.0)
@@ -67,7 +67,7 @@ class Markov(RowPrior):
         return between(doubles(rows), doubles(self.mean), bracket.codes, bracket.gaps, self.law)
 
 
-@kernel
+@helper
 def link(gap: float, law: Floats) -> float:
     """The correlation across a gap; zero across an infinite one."""
     distance = max(gap / law[0], law[3])
@@ -113,7 +113,7 @@ def redraw(
     return draw_mean(mean, precision, sums, rng), precision, chosen
 
 
-@kernel
+@helper
 def proposal(law: Floats, rng: np.random.Generator) -> Floats:
     """A short or a long jump. Reflecting it at the limits keeps it as likely as the jump back."""
     moved, size = np.zeros(len(law)), 0.1 if rng.random() < 0.5 else 0.5

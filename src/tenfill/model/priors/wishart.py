@@ -8,13 +8,13 @@ import numpy as np
 
 from tenfill.arrays import Floats
 from tenfill.backends.linalg import cross, inverse_root
-from tenfill.runtime.jit import kernel
+from tenfill.runtime.jit import helper, kernel
 
 MEAN_SCALE = 0.5  # Of the normal prior on a column's mean, for values of unit variance.
 LEVEL_SHAPE, LEVEL_RATE = 0.5, 0.25  # Of the gamma prior on a level of the diagonal.
 
 
-@kernel
+@helper
 def freedom(columns: int) -> int:
     """The degrees of freedom that make each correlation uniform."""
     return columns + 1
@@ -31,7 +31,7 @@ def draw_scale(precision: Floats, rng: np.random.Generator) -> Floats:
     return scale
 
 
-@kernel
+@helper
 def scattered(scale: Floats, steps: Floats) -> tuple[Floats, Floats]:
     """The `scale` matrix plus the scatter of independent `steps`, and their sums for `draw_mean`.
 
@@ -58,7 +58,7 @@ def draw_precision(scatter: Floats, rows: int, rng: np.random.Generator) -> Floa
     return cross(root, root)
 
 
-@kernel
+@helper
 def draw_mean(mean: Floats, precision: Floats, sums: Floats, rng: np.random.Generator) -> Floats:
     """The mean, given the `sums` of steps from the present one."""
     size = len(mean)
