@@ -23,6 +23,7 @@ Part = TypeVar("Part")
 Result = TypeVar("Result")
 
 MAX_GATHERED_ROWS = 1_000_000  # From a cluster, for a feature that needs them in one place.
+_ENOUGH_ROWS = 48
 
 
 class Parts(ABC, Generic[Part]):
@@ -139,8 +140,26 @@ class Dataset(Parts[Observations]):
         if rows >= self.size:
             return self.collect()
         if modes is None:
-            return self.transform_numbered(_pick_rows, rows / self.size).collect()
+            return self.share(rows).collect()
         return self.gather(pick, rows / self.size, modes)
+
+    def share(self, rows: float) -> "Dataset":
+        """About as many `rows` at random, left where they are."""
+        return self if rows >= self.size else self.transform_numbered(_pick_rows, rows / self.size)
+
+    def thinned(self, rows: int) -> tuple[Observations, Floats]:
+        """About as many `rows`, among which those of rare labels are the likeliest; and the chance of each.
+
+        If the rows can be gathered, every label keeps enough for a quantile, however many that makes.
+        """
+        counts, cap = np.concatenate(self.counts), float(self.size)
+        while np.minimum(counts, cap).sum() > rows and (cap > _ENOUGH_ROWS or not self.is_gatherable):
+            cap /= 1.2
+        if self.size <= rows or (self.is_gatherable and np.minimum(counts, cap).sum() >= 2 * self.size):
+            return self.collect(), np.ones(self.size)
+        chances = [cap / np.maximum(own, cap) for own in self.counts]
+        found = self.transform_numbered(_pick_by_label, chances).collect()
+        return found, _chances(found, chances)
 
     def collect(self) -> Observations:
         """Every row, in this process."""
@@ -163,10 +182,17 @@ def _pick_rows(part: Observations, first: int, share: float) -> Observations:
     return part.take(row_draws(part.coords, 1, first) < share)
 
 
+def _pick_by_label(part: Observations, first: int, chances: Sequence[Floats]) -> Observations:
+    return part.take(row_draws(part.coords, 2, first) < _chances(part, chances))
+
+
+def _chances(part: Observations, chances: Sequence[Floats]) -> Floats:
+    return reduce(np.maximum, map(np.take, chances, part.coords.T))
+
+
 def row_draws(coords: Ints, seed: int, first: int = 0) -> Floats:
     """A number in [0, 1) for each row, numbered from `first`. It differs even between a cell's repeats."""
-    numbered = np.column_stack([coords, np.arange(first, first + len(coords)).astype(np.int32)])
-    return uniform(hash_rows(numbered, range(numbered.shape[1]), seed))
+    return uniform(hash_rows(coords, range(coords.shape[1]), seed, first))
 
 
 def _row_hashes(part: Observations, first: int) -> Observations:

@@ -18,22 +18,25 @@ def mix(state: Any) -> Any:
 
 
 @kernel
-def _hash_rows(coords: Ints, modes: Ints, seed: Any, out: Ints) -> None:
+def _hash_rows(coords: Ints, modes: Ints, seed: Any, first: int, out: Ints) -> None:
     for row in range(len(coords)):
         state = mix(seed)
         for mode in modes:
             state = mix(state + np.uint64(coords[row, mode]) + np.uint64(0x9E3779B97F4A7C15))
+        if first >= 0:
+            state = mix(state + np.uint64(first + row) + np.uint64(0x9E3779B97F4A7C15))
         out[row] = state
 
 
-def hash_rows(coords: Ints, modes: Iterable[int], seed: int = 0) -> Ints:
+def hash_rows(coords: Ints, modes: Iterable[int], seed: int = 0, first: int = -1) -> Ints:
     """A uint64 for each row of `coords`, (n, n_modes), from its coordinates in `modes`.
 
     It stands in for the index of a cell or a fibre, which can overflow 64 bits. Saved models
-    hold these keys, so the function must never change.
+    hold these keys, so the function must never change. Given the number of the `first` row, each row's own
+    number counts as one more coordinate.
     """
     out = np.empty(len(coords), np.uint64)
-    _hash_rows(np.require(coords, np.int32, ["C", "W"]), np.fromiter(modes, np.int64), np.uint64(seed), out)
+    _hash_rows(np.require(coords, np.int32, ["C", "W"]), np.fromiter(modes, np.int64), np.uint64(seed), int(first), out)
     return out
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from tenfill.arrays import Floats
 from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset
 from tenfill.inference.adjustment import with_gains
-from tenfill.inference.beginning import Encoded, begin
+from tenfill.inference.beginning import Encoded, begin, units_of
 from tenfill.inference.contest import contest
 from tenfill.inference.correction import Correction, corrections, fit_terms
 from tenfill.inference.diagnostics import split_r_hat
@@ -127,12 +127,12 @@ def _settle(
     # Few rows need more folds, for intervals that rest on enough errors.
     count = 4 if data.size <= _FEW_ROWS / 4 else 2 if data.size <= _FEW_ROWS else 1
     if not (splits := list(holdout.splits(data, count))):
-        whole, likelihood = Encoded.of(data, forms[0], side), forms[0].relaxed() or forms[0]
+        whole, likelihood = Encoded.of(data, forms[0], units_of(data, forms[0], side)), forms[0].relaxed() or forms[0]
         started = begin([whole.target(side)], chains, likelihood, seed)
         return _Settled(whole, started, [], [Correction(0, np.zeros(0), [], [])], np.zeros(0), 1.0)
     entry = contest(forms, data, splits, side, chains, seed, stages, deadline)
-    runner, held, whole, encoded = entry.burn_in.runner, entry.burn_in.held, entry.whole, entry.folds
-    run = entry.run
+    runner, held, encoded, run = entry.burn_in.runner, entry.burn_in.held, entry.folds, entry.run
+    form, units = entry.likelihood, entry.units
     r_hats = [
         split_r_hat(run.blocks[k :: len(held)], side.schema.symmetry, rows.coords[:2000])
         for k, rows in enumerate(held)
@@ -141,10 +141,13 @@ def _settle(
     settled, posteriors, errors = run.chains, runner.posteriors(run), run.errors
     del entry, runner, run
     posteriors = [side.finished(own, train) for own, (train, _) in zip(posteriors, splits, strict=True)]
+    if data.is_gatherable and encoded[0].data.size < splits[0][0].size:  # The terms look at every row.
+        encoded = [Encoded.of(train, form, own.units) for (train, _), own in zip(splits, encoded, strict=True)]
     trained = list(zip(posteriors, (own.data for own in encoded), held, strict=True))
     found = corrections(trained, settled[0].likelihood, holdout, kinds)
     folds = [
         Fold.of(*split, own.units, posterior, holdout)
         for split, own, posterior in zip(splits, encoded, posteriors, strict=True)
     ]
-    return _Settled(whole, settled, folds, found, errors, r_hat)
+    del trained, encoded
+    return _Settled(Encoded.of(data, form, units), settled, folds, found, errors, r_hat)

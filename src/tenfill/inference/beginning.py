@@ -31,20 +31,26 @@ class Encoded:
     data: Dataset
 
     @staticmethod
-    def of(
-        data: Dataset, likelihood: Likelihood, side: SideInformation, like: Units | None = None
-    ) -> "Encoded":
-        """In the units `like`, unless those know sizes of labels: some would come from held-out rows."""
-        latent = data.transform(likelihood.encode)
-        if like is None or like.labels.size:
-            like = side.sized(Units.of(latent, side.schema, likelihood), data)
-        return Encoded(like, latent.transform(like.standardise))
+    def of(data: Dataset, likelihood: Likelihood, units: Units) -> "Encoded":
+        """The rows of `data`, in these units."""
+        return Encoded(units, data.transform(_standardised, likelihood, units))
 
     def target(self, side: SideInformation) -> Target:
         """The rows, sorted for the row solver."""
         symmetry = side.schema.symmetry
         images = self.data if len(symmetry.swaps) == 1 else self.data.transform(with_images, symmetry)
         return Target(Layout.of(images), side.covariates, symmetry)
+
+
+def units_of(data: Dataset, likelihood: Likelihood, side: SideInformation, like: Units | None = None) -> Units:
+    """The units `like`, unless those know sizes of labels: some would come from held-out rows."""
+    if like is None or like.labels.size:
+        return side.sized(Units.of(data, side.schema, likelihood), data)
+    return like
+
+
+def _standardised(part: Observations, likelihood: Likelihood, units: Units) -> Observations:
+    return units.standardise(likelihood.encode(part))
 
 
 def begin(targets: Sequence[Target], count: int, likelihood: Likelihood, seed: int) -> list[Chain]:

@@ -1,8 +1,9 @@
 """The choice among the forms of a family, by short runs and their forecasts of held-out rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from math import prod, sqrt
 
 import numpy as np
 from scipy.special import ndtri
@@ -11,32 +12,49 @@ from tenfill.arrays import Floats
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
 from tenfill.inference.adjustment import dispersion
-from tenfill.inference.beginning import Encoded, begin
+from tenfill.inference.beginning import Encoded, begin, units_of
 from tenfill.inference.features import SideInformation
 from tenfill.inference.schedule import BurnIn, Runner, Scored
 from tenfill.model.likelihoods.base import Likelihood
+from tenfill.model.units import Units
 from tenfill.runtime.progress import advance
 from tenfill.runtime.stages import Stages
 
 _LEVELS = (np.arange(10) + 0.5) / 10
 # A contest is void if the winner's loss then falls below this share: it was one of too few columns.
 _VOID = 0.5
+_JUDGING_WIDTH = 64
+# Rows for each label. With as many, a rank that is plainly low is fitted all but as well as by any more; and so
+# is any width.
+_AMPLE_IF_PLAIN, _AMPLE = 300, 5000
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A likelihood's latest run: on the `folds`, of rows that all together would be `whole`."""
+    """A likelihood's latest run on the `folds`, and the `units` of all the rows together."""
 
     likelihood: Likelihood
-    whole: Encoded
+    units: Units
     folds: list[Encoded]
     burn_in: BurnIn
     run: Scored
     side: SideInformation
 
-    def finished(self) -> "Entry":
-        """The entry at the end of its burn-in."""
-        return replace(self, run=self.burn_in.runner.stages.run(partial(self.burn_in.finish, self.run)))
+    def after(self, phase: Callable[..., Scored], *arguments: int) -> "Entry":
+        """The entry after one of the phases of a `BurnIn`."""
+        return replace(self, run=self.burn_in.runner.stages.run(partial(phase, self.burn_in, self.run, *arguments)))
+
+    def grown(self, trains: Sequence[Dataset]) -> "Entry":
+        """The entry on as many of the folds' rows as its rank calls for."""
+        rows = sum(trains[0].shape) * (_AMPLE_IF_PLAIN if self.burn_in.is_plain(self.run) else _AMPLE)
+        if self.folds[0].data.size > 0.9 * min(rows, trains[0].size):
+            return self
+        folds = [
+            Encoded.of(_some(train, rows), self.likelihood, fold.units)
+            for train, fold in zip(trains, self.folds, strict=True)
+        ]
+        runner = replace(self.burn_in.runner, targets=[fold.target(self.side) for fold in folds])
+        return replace(self, folds=folds, burn_in=replace(self.burn_in, runner=runner)).after(BurnIn.resumed)
 
     def beats(self, other: "Entry", held: Sequence[Observations]) -> bool:
         """Whether its forecasts of the rows `held` are better: by 1%, unless its means clearly are too.
@@ -88,18 +106,26 @@ def contest(
     deadline: float,
 ) -> Entry:
     """The best of the `forms`, at the end of its burn-in. A logarithm is tried only if a root has won."""
-    held = [rows for _, rows in splits]
+    trains, held = zip(*splits, strict=True)
+    # A narrow model needs rows for each label, and for the graph start to find its components.
+    pilots = [_some(train, max(1e5, 50 * sum(data.shape), 25 * sqrt(prod(data.shape)))) for train in trains]
 
     def entered(likelihood: Likelihood) -> Entry:
-        whole = Encoded.of(data, likelihood, side)
-        folds = [Encoded.of(train, likelihood, side, whole.units) for train, _ in splits]
+        units = units_of(data, likelihood, side)
+        folds = [
+            Encoded.of(pilot, likelihood, units_of(train, likelihood, side, units))
+            for pilot, train in zip(pilots, trains, strict=True)
+        ]
         runner = Runner([fold.target(side) for fold in folds], stages, deadline)
         burn_in = BurnIn(
             runner,
             [fold.units.standardise(likelihood.encode(rows)) for fold, rows in zip(folds, held, strict=True)],
         )
         started = stages.run(partial(begin, runner.targets, len(folds) * chains, likelihood, seed))
-        return Entry(likelihood, whole, folds, burn_in, burn_in.advance(started), side)
+        return Entry(likelihood, units, folds, burn_in, burn_in.advance(started), side)
+
+    def widened(entry: Entry) -> Entry:
+        return entry.after(BurnIn.relaxed).grown(trains).after(BurnIn.widened, _JUDGING_WIDTH)
 
     best = plain = entered(forms[0])
     for done, likelihood in enumerate(forms[1:], 1):
@@ -109,7 +135,14 @@ def contest(
             break
         advance("Choosing the family", done / len(forms))
         best = entry if (entry := entered(likelihood)).beats(best, held) else best
-    finished = best.finished()
-    if best is plain or finished.run.loss > _VOID * best.run.loss:
-        return finished
-    return finished if finished.beats(plain := plain.finished(), held) else plain
+        del entry
+    wide = widened(best)
+    if best is not plain and wide.run.loss < _VOID * best.run.loss and not wide.beats(plain := widened(plain), held):
+        wide = plain
+    del best, plain
+    return wide.after(BurnIn.widened).after(BurnIn.settled)
+
+
+def _some(data: Dataset, rows: float) -> Dataset:
+    """About as many rows, or all of them if that saves little."""
+    return data.share(rows) if data.size > 2.5 * rows else data

@@ -110,10 +110,15 @@ class Runner:
 
 @dataclass(frozen=True)
 class Scored(Run):
-    """A run, and its `errors` and `loss` on the held-out rows."""
+    """A run, and its `errors` and `loss` on the held-out rows.
+
+    `gain` is the share of the loss that the last widening saved, and `is_quiet` says that the last run saved little.
+    """
 
     errors: Floats
     loss: float
+    gain: float = np.inf
+    is_quiet: bool = False
 
     def beats(self, other: "Scored") -> bool:
         """Whether its squared error is clearly lower, or no higher while most errors are far smaller."""
@@ -130,19 +135,17 @@ class BurnIn:
     runner: Runner
     held: Sequence[Observations]
 
-    def finish(self, first: Scored) -> Scored:
-        """Relax the likelihood, widen the chains, and run them on, for as long as each of these helps."""
-        best = self._widened(relaxed := self._relaxed(first))
+    def settled(self, best: Scored) -> Scored:
+        """Run the chains on, for as long as that helps."""
         # Few held-out rows cannot show a slow gain, so it takes several quiet runs to trust them.
-        patience, blocks = 3 if len(best.errors) < 500 else 1, best.blocks
-        quiet = int(best is relaxed and best.loss > (1 - 2 * _WORTHWHILE) * first.loss)
+        patience, blocks, quiet = 3 if len(best.errors) < 500 else 1, best.blocks, int(best.is_quiet)
         for done in range(_MAX_RUNS):
             if quiet == patience or self.runner.is_late:
                 break
             advance("Settling", done / _MAX_RUNS)
             before, best = best, self.advance(best.chains)
             blocks = [old[2 - 4 * patience :] + new for old, new in zip(blocks, best.blocks, strict=True)]
-            quiet += best.loss > (1 - 2 * _WORTHWHILE) * before.loss
+            quiet += _following(before, best).is_quiet
         return replace(best, blocks=blocks)
 
     def advance(self, chains: Sequence[Chain], discarded: int = 0) -> Scored:
@@ -158,20 +161,31 @@ class BurnIn:
         errors = spread * scores_of(held, mean, spread)
         return Scored(run.chains, run.blocks, errors, _loss(errors, *standard_ranges(held, mean, spread)))
 
-    def _relaxed(self, first: Scored) -> Scored:
+    def resumed(self, last: Scored) -> Scored:
+        """One more run, of chains that have just been given more rows."""
+        return _following(last, self.advance(last.chains))
+
+    def is_plain(self, run: Run) -> bool:
+        """Whether the rank is plainly low."""
+        counts = np.concatenate(self.runner.targets[0].layout.data.counts)
+        return has_spectral_gap(self.runner.posteriors(run)[0], counts.astype(float))
+
+    def relaxed(self, first: Scored) -> Scored:
+        """One more run, under a less robust likelihood unless that does harm."""
         if (likelihood := first.chains[0].likelihood.relaxed()) is None or self.runner.is_late:
             return first
         light = self.advance([replace(chain, likelihood=likelihood) for chain in first.chains])
         sizes = np.abs(light.errors)
         if np.mean(sizes > 8 * np.median(sizes)) < 0.005 or self.runner.is_late:  # No outliers to speak of.
-            return light
+            return _following(first, light)
         robust = self.advance(first.chains)
-        return robust if robust.beats(light) else light
+        return _following(first, robust if robust.beats(light) else light)
 
-    def _widened(self, best: Scored) -> Scored:
-        data, gain = self.runner.targets[0].layout.data, np.inf
+    def widened(self, best: Scored, most: int = max(WIDTHS)) -> Scored:
+        """Wider chains, for as long as that helps."""
+        data, gain = self.runner.targets[0].layout.data, best.gain
         for done, (width, needed) in enumerate(WIDTHS.items()):
-            if width <= best.chains[0].factors.rank:
+            if not best.chains[0].factors.rank < width <= most:
                 continue
             # Factors that far outnumber the rows would stay at their prior.
             if (
@@ -181,7 +195,7 @@ class BurnIn:
                 or self.runner.is_late
             ):
                 break
-            if has_spectral_gap(self.runner.posteriors(best)[0], np.concatenate(data.counts).astype(float)):
+            if self.is_plain(best):
                 break
             advance("Choosing the rank", done / len(WIDTHS))
             wider = self.advance([chain.widened(width) for chain in best.chains], 10)
@@ -189,7 +203,13 @@ class BurnIn:
             # On few held-out rows a small gain may not show; the wider model is then safer, and cheap.
             if gain > _WORTHWHILE - 100 / len(best.errors):
                 best = wider
-        return best
+            else:
+                gain = -np.inf
+        return replace(best, gain=gain)
+
+
+def _following(before: Scored, after: Scored) -> Scored:
+    return replace(after, is_quiet=after.loss > (1 - 2 * _WORTHWHILE) * before.loss)
 
 
 def _loss(errors: Floats, ranged: Bools, ranges: Floats) -> float:

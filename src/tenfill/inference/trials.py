@@ -16,7 +16,7 @@ from tenfill.model.model import Adjustment, Model
 from tenfill.model.posterior import Posterior
 from tenfill.model.units import Units
 from tenfill.table.schema import Cells, Schema
-from tenfill.validation.baselines import BASELINES, baseline_names
+from tenfill.validation.baselines import BASELINES, baseline_names, fitted_baselines
 from tenfill.validation.calibration import Forecast
 from tenfill.validation.holdout import Holdout
 from tenfill.validation.report import Trial
@@ -115,7 +115,7 @@ def tried(
 
     adjustments = [adjustment] * len(folds)
     leaning = {
-        name: [replace(adjustment, fallback=BASELINES[name](fold.train)) for fold in folds]
+        name: [replace(adjustment, fallback=fitted_baselines(fold.train)[name]) for fold in folds]
         for name in baseline_names(data)
     }
     simple = {name: means(own) for name, own in leaning.items()}

@@ -9,13 +9,15 @@ from scipy.optimize import minimize
 from tenfill.arrays import Floats, Ints
 from tenfill.backends.factors import table_offsets, table_rows
 from tenfill.backends.truncation import log_mass, truncated_mean
-from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset, LocalDataset
+from tenfill.data.dataset import Dataset, LocalDataset
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError
 from tenfill.model.likelihoods.base import Likelihood
 from tenfill.model.part import Part
 from tenfill.model.sizes import label_units, unseen_units
 from tenfill.table.schema import Cells, Schema
+
+_SIZING_ROWS = 150_000
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,13 @@ class Units(Part):
 
     @staticmethod
     def of(data: Dataset, schema: Schema, likelihood: Likelihood) -> "Units":
-        """Units that values far from all the rest do not set. Constants have a scale of zero.
+        """Units of the latent values, which values far from all the rest do not set.
 
-        Unless the likelihood is robust to such values, they are cut.
+        Unless the likelihood is robust to such values, they are cut. Constants have a scale of zero.
         """
-        rows = data.collect() if data.is_gatherable else data.sample(MAX_GATHERED_ROWS)
+        rows = likelihood.encode(data.thinned(_SIZING_ROWS)[0])
         units = Units(0.0, 1.0, data.moments.mass / data.size, np.inf, label_units(rows, schema, likelihood))
-        sample = units.standardise(data.sample(100_000))
+        sample = units.standardise(likelihood.encode(data.sample(100_000)))
         limits = np.array(fences(sample.values))
         moments = LocalDataset(replace(sample, values=np.clip(sample.values, *limits))).moments
         limit = (

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from tenfill.arrays import Floats, Ints
 from tenfill.backends.factors import table_offsets
-from tenfill.data.dataset import Dataset
+from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset, LocalDataset
 from tenfill.data.observations import Observations
 from tenfill.runtime.jit import kernel
 
 _MAX_SWEEPS = 10
+_AMPLE_ROWS = 300_000
+_fitted: "WeakKeyDictionary[Dataset, dict[str, Baseline]]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,17 @@ BASELINES: dict[str, Callable[[Dataset], Baseline]] = {
     "label_means": fit_label_means,
     "product": fit_product,
 }
+
+
+def fitted_baselines(data: Dataset) -> dict[str, Baseline]:
+    """Every baseline that suits the values, fitted once for each dataset, and on a sample of a large one."""
+    if data not in _fitted:
+        some = data
+        if data.size > _AMPLE_ROWS:
+            rows, chances = data.thinned(_AMPLE_ROWS if data.is_gatherable else MAX_GATHERED_ROWS)
+            some = LocalDataset(replace(rows, weights=rows.mass / chances))
+        _fitted[data] = {name: BASELINES[name](some) for name in baseline_names(data)}
+    return _fitted[data]
 
 
 def baseline_names(data: Dataset) -> list[str]:

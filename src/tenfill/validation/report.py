@@ -10,7 +10,7 @@ from tenfill.arrays import Floats
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
 from tenfill.table.schema import Cells
-from tenfill.validation.baselines import BASELINES, baseline_names
+from tenfill.validation.baselines import baseline_names, fitted_baselines
 from tenfill.validation.calibration import Calibration, Forecast, root_mean_square
 from tenfill.validation.checks import data_warnings
 from tenfill.validation.evidence import Evidence, Trial, uncalibrated
@@ -138,7 +138,7 @@ def assess(
     tested = measured(evidence.forecast.mean)
     simple = {
         name: measured(
-            np.concatenate([BASELINES[name](own.train).predict(own.held.coords) for own in trials])
+            np.concatenate([fitted_baselines(own.train)[name].predict(own.held.coords) for own in trials])
         )
         for name in baseline_names(data)
     }
