@@ -1,13 +1,12 @@
 """A fitted model's estimates for the encoded cells of a table, a chunk at a time."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
 
 from tenfill.arrays import Bools, Floats, Ints
-from tenfill.errors import InputError, TenfillWarning
+from tenfill.errors import InputError
 from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.inputs import warn_of_unseen
 from tenfill.runtime.progress import advance
@@ -16,7 +15,7 @@ from tenfill.table.filling import Estimates
 from tenfill.table.frames import added_names, polars_columns
 from tenfill.table.request import cell_columns
 from tenfill.table.schema import Cells, Recoding
-from tenfill.table.source import Table
+from tenfill.table.source import Table, warn
 from tenfill.table.wanted import CELLS_PER_CHUNK
 
 
@@ -44,11 +43,9 @@ class Filler:
             zip(model.schema_.names, labels.unseen, beyond, strict=True)
         ):
             if marks.any() and mode not in model.schema_.times:
-                warnings.warn(
+                warn(
                     f"{marks.sum():,} label(s) of {name!r}, such as {unseen[marks][0]}, lie beyond the "
-                    "data. Their estimates are extrapolations, and deserve less trust.",
-                    TenfillWarning,
-                    stacklevel=2,
+                    "data. Their estimates are extrapolations, and deserve less trust."
                 )
         warn_of_unseen(model.schema_, labels)
 

@@ -21,6 +21,7 @@ from tenfill.table.frames import label_frame
 from tenfill.table.groups import Groups
 from tenfill.table.plan import Plan
 from tenfill.table.schema import Schema
+from tenfill.table.source import warn
 
 MAX_DRAWN = 2**22  # Numbers in one call of `sample`.
 MAX_JOINT = 2**18  # Cells in one call.
@@ -130,9 +131,7 @@ class _Drawer:
 def _warn_of_absent(plan: Plan) -> None:
     size = prod(map(len, plan.table.in_grid))
     if absent := size - pl.Series(cell_numbers(plan.table.coords)).n_unique():
-        warnings.warn(
+        warn(
             f"{absent:,} of the grid's {size:,} cells have no row, and add nothing to the totals. To "
-            "estimate them too, give --grid (grid=True in Python).",
-            TenfillWarning,
-            stacklevel=2,
+            "estimate them too, give --grid (grid=True in Python)."
         )

@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
@@ -13,7 +12,7 @@ import polars as pl
 from charset_normalizer import from_bytes
 
 from tenfill.arrays import Ints
-from tenfill.errors import InputError, TenfillWarning
+from tenfill.errors import InputError
 from tenfill.formats.escaping import escaped, may_be_untidy, tidied
 from tenfill.formats.fields import (
     OPEN_QUOTE,
@@ -27,7 +26,7 @@ from tenfill.formats.fields import (
 from tenfill.formats.header import HEAD_ROWS, column_names, find_header, headings
 from tenfill.formats.margins import trim
 from tenfill.table.numbers import is_missing_word, looks_plain
-from tenfill.table.source import Dialect, Table
+from tenfill.table.source import Dialect, Table, warn
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 ROWS_PER_WRITE = 2**18
@@ -53,10 +52,7 @@ def _decoded(data: bytes, name: str) -> bytes:
     if match is None:
         raise _not_text(name)
     if match.encoding == "cp1252":
-        message = (
-            f"{name} was read as Windows-1252. If its labels look wrong, name its encoding with --encoding."
-        )
-        warnings.warn(message, TenfillWarning, stacklevel=2)
+        warn(f"{name} was read as Windows-1252. If its labels look wrong, name its encoding with --encoding.")
     return data if match.encoding == "utf_8" else str(match).encode()
 
 
@@ -121,8 +117,7 @@ def _without_comments(body: bytes, separator: str, name: str) -> bytes:
     mark = re.escape(separator.encode())
     body, count = re.subn(rb"(?m)^ *#+(?: .*|[^\n%s]*)$" % mark, b"", body)
     if count:
-        message = f"{count:,} comment line(s) among the rows of {name} were left out."
-        warnings.warn(message, TenfillWarning, stacklevel=2)
+        warn(f"{count:,} comment line(s) among the rows of {name} were left out.")
     return body
 
 
@@ -177,11 +172,9 @@ def _check_short_rows(frame: pl.DataFrame, widths: Ints, first_row: int, name: s
                     "Add a separator for each empty cell."
                 )
     if short:
-        warnings.warn(
+        warn(
             f"{len(short):,} row(s) of {name} stop early, such as row {first_row + min(short)}. "
-            "Their last cells were taken as empty.",
-            TenfillWarning,
-            stacklevel=2,
+            "Their last cells were taken as empty."
         )
 
 

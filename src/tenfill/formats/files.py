@@ -5,7 +5,6 @@ import gzip
 import io
 import os
 import sys
-import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,7 +14,7 @@ from typing import IO, Any, cast
 
 import polars as pl
 
-from tenfill.errors import InputError, TenfillWarning
+from tenfill.errors import InputError
 from tenfill.formats.arrays import read_npy
 from tenfill.formats.delimited import read_delimited, write_delimited
 from tenfill.formats.folders import PARQUET_SUFFIXES, read_folder
@@ -28,7 +27,7 @@ from tenfill.runtime.text import printable
 from tenfill.storage.atomic import replacing
 from tenfill.table.columns import plain
 from tenfill.table.labels import as_text
-from tenfill.table.source import Dialect, Table
+from tenfill.table.source import Dialect, Table, warn
 
 STANDARD_STREAM = "-"
 FORMATS = {
@@ -125,11 +124,9 @@ class Destination:
                 shown = map(_for_terminal if file.isatty() else _for_text, chunks)
                 separator, header = TEXT_FORMATS[self.format], self.format != "tns"
                 if count := write_delimited(shown, file, separator, header=header, escape=self.escape):
-                    warnings.warn(
+                    warn(
                         f"{count:,} cell(s) start as a formula does, and were escaped for spreadsheets with "
-                        "an apostrophe. --no-escape writes them as they are.",
-                        TenfillWarning,
-                        stacklevel=2,
+                        "an apostrophe. --no-escape writes them as they are."
                     )
 
     @contextmanager

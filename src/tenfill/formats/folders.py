@@ -1,7 +1,6 @@
 """A folder of Parquet files, as Spark, Dask and warehouses write one: a single table, read in partitions."""
 
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,9 +8,9 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from tenfill.errors import InputError, TenfillWarning
+from tenfill.errors import InputError
 from tenfill.formats.parquet import MAGIC, Metadata, indexed_table, reading_parquet
-from tenfill.table.source import Dialect, Table, listed
+from tenfill.table.source import Dialect, Table, listed, warn
 
 PARTITION_ROWS = 1_000_000
 
@@ -96,10 +95,7 @@ def _files(root: Path) -> list[Path]:
         found += [file] * is_part
         others += [str(file.relative_to(root))] * (not is_part)
     if found and others:
-        message = (
-            f"{len(others):,} file(s) in {root} are not Parquet, and were left out: {listed(others, 3)}."
-        )
-        warnings.warn(message, TenfillWarning, stacklevel=2)
+        warn(f"{len(others):,} file(s) in {root} are not Parquet, and were left out: {listed(others, 3)}.")
     return sorted(found, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
 
 

@@ -1,17 +1,15 @@
 """The rows and columns around a table's data that are not data."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from tenfill.errors import TenfillWarning
 from tenfill.formats.header import HEAD_ROWS, LIKE_DATA, mostly_numeric
 from tenfill.table.numbers import MISSING_WORDS, looks_numeric, looks_plain
-from tenfill.table.source import TOTAL, UNNAMED, Table, quoted
+from tenfill.table.source import TOTAL, UNNAMED, Table, quoted, warn
 
 _COLUMNS_EXAMINED = 30
 _NOTE = re.compile(r"^[#*`(\u00a9]|: |:$|\.$|( [^ ]+){3}")
@@ -36,11 +34,7 @@ def trim(table: Table) -> Table:
         stop -= 1
     for row in [*range(start), *range(stop, len(frame))]:
         text = " ".join(filter(None, frame.row(row)))
-        warnings.warn(
-            f"Row {rows[row]} of {table.name} ({quoted(text)}) is not data, and was left out.",
-            TenfillWarning,
-            stacklevel=2,
-        )
+        warn(f"Row {rows[row]} of {table.name} ({quoted(text)}) is not data, and was left out.")
     return replace(table, frame=frame[start:stop], rows=np.asarray(rows[start:stop]))
 
 

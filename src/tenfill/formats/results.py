@@ -1,6 +1,5 @@
 """A filled table as the file that was asked for."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import prod
@@ -9,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Array
-from tenfill.errors import InputError, TenfillWarning
+from tenfill.errors import InputError
 from tenfill.formats.arrays import write_npy
 from tenfill.formats.files import ARRAY_FORMATS, TEXT_FORMATS, Destination
 from tenfill.formats.frostt import FROSTT, first_index
@@ -19,6 +18,7 @@ from tenfill.storage.atomic import replacing
 from tenfill.table.filling import Filling
 from tenfill.table.frames import added_names, polars_chunks, value_series
 from tenfill.table.plan import Plan
+from tenfill.table.source import warn
 from tenfill.table.wide import WideTable
 
 
@@ -88,7 +88,7 @@ def _entries(filling: Filling) -> Iterator[pl.DataFrame]:
                 f"A .tns file has no labels, so those of {keys.name!r} are numbered from 1 in sorted order."
             )
         if message and table.source.shape is None:
-            warnings.warn(message, TenfillWarning, stacklevel=2)
+            warn(message)
     values = value_series(filling, as_typed=True)
     own = pl.DataFrame([*map(pl.Series.gather, indices, table.coords.T), values])
     yield own.filter(~np.isnan(filling.values()))

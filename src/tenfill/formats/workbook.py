@@ -3,7 +3,6 @@
 import datetime
 import io
 import tempfile
-import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable
@@ -13,12 +12,12 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from tenfill.errors import InputError, LimitError, TenfillWarning
+from tenfill.errors import InputError, LimitError
 from tenfill.formats.formulas import uncomputed
 from tenfill.formats.header import HEAD_ROWS, find_header, headings
 from tenfill.formats.margins import trim
 from tenfill.limits import MAX_SHEET_CELLS, check_expansion, check_limit
-from tenfill.table.source import Dialect, Table, find_name, listed
+from tenfill.table.source import Dialect, Table, find_name, listed, warn
 
 # Text that a spreadsheet would show unchanged if it were stored as a number.
 _PLAIN_NUMBER = r"^(?:0|-?[1-9]\d*|-?(?:0|[1-9]\d*)\.\d*[1-9])$"
@@ -84,7 +83,7 @@ def _choose_sheet(data: bytes, wanted: str | None, name: str) -> tuple[Any, list
     empty = [sheet.name for sheet in sheets if not sheet.height]
     if others := [title for title in book.sheet_names if title not in (chosen.name, *empty)]:
         message = f"Sheet {chosen.name!r} of {name} was read. {listed(others)} will not be in the result."
-        warnings.warn(message + " Choose with --sheet." * (wanted is None), TenfillWarning, stacklevel=2)
+        warn(message + " Choose with --sheet." * (wanted is None))
     try:
         return chosen, book.get_sheet_by_name(chosen.name, load_merged_cells=True).merged_cell_ranges
     except MergedCellsNotSupported:

@@ -1,6 +1,5 @@
 """A table, encoded: which columns are modes, the codes of their labels, and which values are known."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,14 +11,14 @@ import polars as pl
 
 from tenfill.arrays import Array, Bools, Floats, Ints
 from tenfill.data.observations import Observations
-from tenfill.errors import InputError, TenfillWarning
+from tenfill.errors import InputError
 from tenfill.limits import MAX_QUANTITIES, check_limit
 from tenfill.table.columns import Column, listed_labels, read_column
 from tenfill.table.mode import Mode
 from tenfill.table.ranges import declared_labels
 from tenfill.table.request import Request, cell_columns, choose_columns, mode_position, structure_of
 from tenfill.table.schema import Schema
-from tenfill.table.source import Table, by_mode, listed, quoted
+from tenfill.table.source import Table, by_mode, listed, quoted, warn
 from tenfill.table.values import check_exact, read_values, read_weights, unknown
 
 REPEATS = ("keep", "sum", "mean")
@@ -210,11 +209,9 @@ def _warn_of_case(mode: Mode) -> None:
     lowered = mode.typed.str.to_lowercase()
     if extra := len(lowered) - lowered.n_unique():
         one, other = mode.typed.filter(lowered == lowered.filter(lowered.is_duplicated())[0])[:2]
-        warnings.warn(
+        warn(
             f"{extra:,} label(s) of {mode.name!r} differ from another only in letter case, such as "
-            f"{quoted(one)} and {quoted(other)}. They count as different labels.",
-            TenfillWarning,
-            stacklevel=2,
+            f"{quoted(one)} and {quoted(other)}. They count as different labels."
         )
 
 
@@ -229,8 +226,7 @@ def _merge_repeats(table: EncodedTable, how: str) -> EncodedTable:
         np.bincount(cell[observed], terms, len(first)) for terms in (table.values[observed], None)
     )
     if how == "sum" and (shared := int((counts[cell[~observed]] > 0).sum())):
-        message = f"{shared:,} empty value(s) share a cell with known ones, and add nothing to its sum."
-        warnings.warn(message, TenfillWarning, stacklevel=2)
+        warn(f"{shared:,} empty value(s) share a cell with known ones, and add nothing to its sum.")
     with np.errstate(invalid="ignore"):
         merged = totals / (counts if how == "mean" else counts > 0)
     order = np.argsort(first)

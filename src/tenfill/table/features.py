@@ -10,13 +10,13 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Array, Floats, Ints
-from tenfill.errors import InputError, TenfillWarning
+from tenfill.errors import InputError
 from tenfill.limits import MAX_COLUMNS, check_limit
 from tenfill.table.columns import as_objects, read_column
 from tenfill.table.labels import interpret
 from tenfill.table.numbers import is_missing_word, parse_numbers
 from tenfill.table.schema import Schema
-from tenfill.table.source import Dialect, Table, quoted
+from tenfill.table.source import Dialect, Table, quoted, warn
 from tenfill.table.values import as_polars
 
 
@@ -167,10 +167,7 @@ def _read_column(table: Table, name: Any) -> Floats | Ints:
         if numbers.null_count() <= max(len(words) > 2, len(words) // 10):
             if numbers.has_nulls():
                 stray = quoted(words.filter(numbers.is_null())[0])
-                message = (
-                    f"{stray} in column {name!r} of {table.name} is not a number, so it counts as a gap."
-                )
-                warnings.warn(message, TenfillWarning, stacklevel=2)
+                warn(f"{stray} in column {name!r} of {table.name} is not a number, so it counts as a gap.")
             return text.replace_strict(words, numbers, default=None, return_dtype=pl.Float64).to_numpy()
     return text.rank("dense").fill_null(0).cast(pl.Int32).to_numpy() - 1
 

@@ -1,6 +1,5 @@
 """Filled data frames: the table's own rows, and then those that it gains."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -9,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Array, Floats, Ints
-from tenfill.errors import TenfillWarning
 from tenfill.table.columns import as_objects, is_text, label_series, plain
 from tenfill.table.filling import Filling
 from tenfill.table.refill import as_kind, pandas_values, polars_values
 from tenfill.table.schema import Schema
+from tenfill.table.source import warn
 
 
 def added_names(names: Sequence[str], taken: Sequence[Any]) -> dict[str, str]:
@@ -25,8 +24,7 @@ def added_names(names: Sequence[str], taken: Sequence[Any]) -> dict[str, str]:
             number += 1
             headings[name] = f"{name}_{number}"
         if number > 1:
-            message = f"There already is a column {name!r}, so the new one is {headings[name]!r}."
-            warnings.warn(message, TenfillWarning, stacklevel=2)
+            warn(f"There already is a column {name!r}, so the new one is {headings[name]!r}.")
     return headings
 
 

@@ -3,7 +3,6 @@
 All work is done on a column's distinct labels, never on its rows.
 """
 
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -11,11 +10,11 @@ from dataclasses import replace
 import polars as pl
 
 from tenfill.arrays import Array
-from tenfill.errors import InputError, TenfillWarning
+from tenfill.errors import InputError
 from tenfill.table.columns import label_series
 from tenfill.table.dates import NANOSECONDS, column_dates, read_dates, stray_among_dates
 from tenfill.table.numbers import parse_numbers
-from tenfill.table.source import Dialect, quoted
+from tenfill.table.source import Dialect, quoted, warn
 
 _WHOLE = r"^(?:0|-?[1-9][0-9]*)$"
 
@@ -56,7 +55,7 @@ def interpret(text: pl.Series, dialect: Dialect | None, *, ordered: bool) -> tup
     keys, notation = _interpret(text, dialect, ordered)
     if keys.dtype == pl.String and dialect.dates != "text" and (stray := stray_among_dates(text)):
         message = f"{text.name!r} was read as text, without an order, since {quoted(stray)} is not a date"
-        warnings.warn(f"{message} like the others.", TenfillWarning, stacklevel=2)
+        warn(f"{message} like the others.")
     return keys, notation
 
 

@@ -1,7 +1,6 @@
 """Whether a table is long or wide, and which columns of a wide one hold labels and which hold series."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -11,14 +10,14 @@ from typing import Any, NoReturn
 
 import polars as pl
 
-from tenfill.errors import InputError, TenfillWarning
+from tenfill.errors import InputError
 from tenfill.table.columns import plain
 from tenfill.table.dates import column_dates
 from tenfill.table.numbers import are_years, looks_numeric, looks_plain
 from tenfill.table.profile import SAMPLE_ROWS, Profile
 from tenfill.table.request import EITHER, Request, free_columns, is_row_number, named_value
 from tenfill.table.schema import MAX_MODES
-from tenfill.table.source import UNNAMED, Table, as_list, listed
+from tenfill.table.source import UNNAMED, Table, as_list, listed, warn
 
 _EXAMINED = 2 * MAX_MODES  # The labels lie among the first columns, however many follow.
 
@@ -179,8 +178,7 @@ class _Reader:
             return start
         if varied:
             return self._refuse(columns[series[0]])
-        message = f"{self.table.name} could be long or wide, and was read as long. {EITHER}"
-        warnings.warn(message, TenfillWarning, stacklevel=2)
+        warn(f"{self.table.name} could be long or wide, and was read as long. {EITHER}")
         return None
 
     def _refuse(self, name: Any) -> NoReturn:

@@ -1,6 +1,8 @@
-"""A table, and what is known of where it came from."""
+"""A table, what is known of where it came from, and the words in which a user is told of it."""
 
+import inspect
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -9,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tenfill.arrays import Ints
-from tenfill.errors import InputError
+from tenfill.errors import InputError, TenfillWarning
 
 UNNAMED = re.compile(r"unnamed_\d+")  # What a column without a heading is called.
 TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
@@ -100,6 +102,14 @@ def by_mode(setting: Any, identify: Callable[[Any], Any]) -> dict[Any, Any]:
         return {}
     pairs = setting.items() if isinstance(setting, Mapping) else [(mode, None) for mode in as_list(setting)]
     return {identify(mode): given for mode, given in pairs}
+
+
+def warn(message: str) -> None:
+    """Give a TenfillWarning that points at the line which called tenfill."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("tenfill."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, TenfillWarning, stacklevel=level)
 
 
 def listed(items: Sequence[Any], most: int = 12) -> str:

@@ -1,6 +1,5 @@
 """The column of values, as numbers with NaN for the holes."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Bools, Floats, Ints
-from tenfill.errors import InputError, TenfillWarning
+from tenfill.errors import InputError
 from tenfill.table.numbers import FLAG, LIMIT, is_missing_word, parse_numbers
-from tenfill.table.source import Dialect, Table, as_list, listed, quoted
+from tenfill.table.source import Dialect, Table, as_list, listed, quoted, warn
 
 
 @dataclass(frozen=True)
@@ -117,11 +116,9 @@ def _from_text(text: pl.Series, codes: Sequence[str], table: Table, name: Any) -
     if is_flagged.any():
         flags = text.clear(len(text)).scatter(odd, marks.str.strip_chars())
         row = odd.filter(is_flagged)[0]
-        warnings.warn(
+        warn(
             f"{is_flagged.sum():,} value(s) have a flag, such as {quoted(text[row])} in "
-            f"{table.where(row, name)}. They count like the others.",
-            TenfillWarning,
-            stacklevel=2,
+            f"{table.where(row, name)}. They count like the others."
         )
     return Readings(_floats(numbers), censored, flags)
 

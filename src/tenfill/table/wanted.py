@@ -1,6 +1,5 @@
 """Which cells are to be filled: the blank rows, the listed cells and the rest of the grid."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
@@ -10,14 +9,14 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Bools, Ints
-from tenfill.errors import InputError, TenfillWarning
+from tenfill.errors import InputError
 from tenfill.limits import MAX_GRID_CELLS, check_limit
 from tenfill.table.encoded import EncodedTable, cell_numbers
 from tenfill.table.problem import Problem, even_sample, observed_only
 from tenfill.table.ranges import Ticks
 from tenfill.table.request import mode_position
 from tenfill.table.schema import Recoding
-from tenfill.table.source import as_list
+from tenfill.table.source import as_list, warn
 
 CELLS_PER_CHUNK = 2**18
 
@@ -190,8 +189,7 @@ def _new_cells(table: EncodedTable, is_whole: Bools) -> Ints:
         return table.listed
     cells = table.listed[~table.has_cells(table.listed, ~is_whole)]
     if known := int(table.has_cells(cells).sum()):
-        message = f"{known:,} listed cell(s) already have a value. Their estimates are added as further rows."
-        warnings.warn(message, TenfillWarning, stacklevel=2)
+        warn(f"{known:,} listed cell(s) already have a value. Their estimates are added as further rows.")
     return cells
 
 
@@ -236,11 +234,9 @@ def _warn_of_gaps(table: EncodedTable, within: list[int]) -> None:
             except InputError:
                 continue
             if 0 < gaps < len(np.unique(ticks.numbers)):
-                warnings.warn(
+                warn(
                     f"{mode.name!r} skips {gaps:,} step(s), which the grid leaves out. To fill them, give "
-                    f"--labels {mode.name} (labels=[{mode.name!r}] in Python).",
-                    TenfillWarning,
-                    stacklevel=2,
+                    f"--labels {mode.name} (labels=[{mode.name!r}] in Python)."
                 )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Bools, Floats, Ints
-from tenfill.errors import InputError, TenfillWarning
+from tenfill.errors import InputError
 from tenfill.table.columns import as_labels, label_series, stacked, unstacked
 from tenfill.table.encoded import EncodedTable
 from tenfill.table.filling import Filling
@@ -18,7 +18,7 @@ from tenfill.table.layout import wide_layout
 from tenfill.table.numbers import are_years
 from tenfill.table.refill import pandas_values, polars_values
 from tenfill.table.request import Request
-from tenfill.table.source import TOTAL, UNNAMED, Table, listed
+from tenfill.table.source import TOTAL, UNNAMED, Table, listed, warn
 
 _Long = tuple[dict[Any, Any], Any]  # The columns of labels, by name, and the values.
 _ASK_FOR_LONG = "Ask for a long result with --no-keep-wide (keep_wide=False in Python)."
@@ -61,7 +61,7 @@ class WideTable:
         words = [name for name in across if not any(map(str.isdigit, str(name)))]
         if request.modes is not None and 0 < 2 * len(words) < len(across):
             message = f"{listed(words)} of {table.name} was read as values, like the numbered columns."
-            warnings.warn(f"{message} If it holds labels, add it to --modes.", TenfillWarning, stacklevel=2)
+            warn(f"{message} If it holds labels, add it to --modes.")
         is_kept = request.wide is None if request.keep_wide is None else request.keep_wide
         adds_cells = request.cells is not None or request.within is not None or request.repeats != "keep"
         if is_kept and adds_cells:
@@ -215,6 +215,5 @@ def _without_totals(table: Table, down: list[Any], across: list[Any]) -> tuple[l
         if isinstance(last, str) and TOTAL.fullmatch(last) and (labels == last).sum() == 1:
             height, totals = height - 1, [*totals, "row"]
     if totals:
-        message = f"The totals in the last {' and '.join(totals)} of {table.name} were left out of the fit."
-        warnings.warn(message, TenfillWarning, stacklevel=2)
+        warn(f"The totals in the last {' and '.join(totals)} of {table.name} were left out of the fit.")
     return across, height
