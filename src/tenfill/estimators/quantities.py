@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from tenfill.arrays import Floats
 from tenfill.data.dataset import LocalDataset
@@ -129,6 +128,8 @@ def _related(quantities: Quantities, residuals: dict[int, ByCell]) -> list[list[
     Two are unrelated if they share enough cells, and neither their residuals there go together nor their
     departures from additive effects, in sign or in size.
     """
+    from scipy.sparse.csgraph import connected_components
+
     signs = {}
     for index, residual in residuals.items():
         rows = quantities.members[index].rows
@@ -209,25 +210,16 @@ def _held_out(maker: _Maker, quantities: Quantities) -> dict[int, Held]:
         hidden = [is_held[codes == index] for index in range(len(members))]
         if any(own.all() for own in hidden) or not is_held.any():
             continue
-        trial = replace(
-            quantities,
-            members=[
-                replace(own, rows=own.rows.take(~out)) for own, out in zip(members, hidden, strict=True)
-            ],
-        )
+        rest = [replace(own, rows=own.rows.take(~out)) for own, out in zip(members, hidden, strict=True)]
+        trial = replace(quantities, members=rest)
         fits, joint = [maker.alone(trial, index) for index in range(len(members))], maker.joint(trial)
         residuals = [
-            ByCell.residuals(trial.schema, own.rows, fit)
-            for own, fit in zip(trial.members, fits, strict=True)
+            ByCell.residuals(trial.schema, own.rows, fit) for own, fit in zip(rest, fits, strict=True)
         ]
         for index in (index for index in found if hidden[index].any()):
-            out, units = (
-                members[index].rows.take(hidden[index]),
-                draws.min(axis=0)[codes == index][hidden[index]],
-            )
-            mean, width, corrections = _corrections(
-                fits[index], _sources(trial, residuals, joint, index), out.coords
-            )
+            out, sources = members[index].rows.take(hidden[index]), _sources(trial, residuals, joint, index)
+            mean, width, corrections = _corrections(fits[index], sources, out.coords)
+            units = draws.min(axis=0)[is_held & (codes == index)]
             found[index].append(Held(mean, width, out.errors(mean), corrections, units))
         tested = [np.concatenate([np.empty(0), *(own.units for own in parts)]) for parts in found.values()]
         is_enough = all(len(own) >= _ENOUGH_ROWS and len(np.unique(own)) >= _ENOUGH_UNITS for own in tested)

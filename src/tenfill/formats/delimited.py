@@ -9,7 +9,6 @@ from typing import IO
 
 import numpy as np
 import polars as pl
-from charset_normalizer import from_bytes
 
 from tenfill.arrays import Ints
 from tenfill.errors import InputError
@@ -46,6 +45,10 @@ def to_utf8(data: bytes, encoding: str | None, name: str) -> bytes:
 
 
 def _decoded(data: bytes, name: str) -> bytes:
+    if data.isascii():
+        return data
+    from charset_normalizer import from_bytes
+
     # Labels are not prose, so no reading is ruled out, or preferred, for how it looks.
     matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=np.inf)
     match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
@@ -73,11 +76,10 @@ def read_delimited(data: bytes, dialect: Dialect, name: str) -> Table:
     )
     # Comments may run on for pages, and hold anything. The header may be among the last of them.
     unread = data.count(b"\n", 0, top)
-    unread = (
-        max(unread - 4, 0)
-        if dialect.header_row is None
-        else min(unread, dialect.header_row - 1 if dialect.header_row else unread)
-    )
+    if dialect.header_row is None:
+        unread = max(unread - 4, 0)
+    elif dialect.header_row:
+        unread = min(unread, dialect.header_row - 1)
     start = len(b"".join(islice(io.BytesIO(data), unread)))
     header_row = dialect.header_row and dialect.header_row - unread
     ends = _head_ends(data, start, separator, header_row or 0)
@@ -92,10 +94,7 @@ def read_delimited(data: bytes, dialect: Dialect, name: str) -> Table:
     elif may_be_untidy(data, start, separator):
         frame = tidied(frame, unescape=not dialect.no_escape)
     names = (
-        tidied(pl.DataFrame({"names": names}), unescape=not dialect.no_escape)
-        .to_series()
-        .fill_null("")
-        .to_list()
+        tidied(pl.DataFrame({"name": names}), unescape=not dialect.no_escape)["name"].fill_null("").to_list()
     )
     frame.columns = column_names(names + [""] * (frame.width - len(names)), name)
     rows = np.arange(first_row, first_row + len(frame), dtype=np.uint32)

@@ -21,7 +21,6 @@ from tenfill.formats.folders import PARQUET_SUFFIXES, read_folder
 from tenfill.formats.frostt import read_frostt
 from tenfill.formats.netcdf import import_xarray, read_netcdf
 from tenfill.formats.parquet import MAGIC, read_parquet, write_parquet
-from tenfill.formats.workbook import read_workbook, write_workbook
 from tenfill.limits import MAX_SHEET_COLUMNS, MAX_SHEET_ROWS, check_expansion, check_limit
 from tenfill.runtime.text import printable
 from tenfill.storage.atomic import replacing
@@ -42,8 +41,11 @@ ARRAY_FORMATS = ("npy", "netcdf")
 
 def format_of(path: str) -> str | None:
     """The format that a file's name shows."""
-    suffix = Path(path.lower().removesuffix(".gz")).suffix
-    return FORMATS.get(suffix) or READ_ONLY_FORMATS.get(suffix)
+    return (FORMATS | READ_ONLY_FORMATS).get(_suffix(path))
+
+
+def _suffix(path: str) -> str:
+    return Path(path.lower().removesuffix(".gz")).suffix
 
 
 def read_table(path: str, dialect: Dialect, variable: Any = None, *, has_values: bool = True) -> Table:
@@ -59,6 +61,8 @@ def read_table(path: str, dialect: Dialect, variable: Any = None, *, has_values:
     if kind == "parquet" or (kind is None and data.startswith(MAGIC)):
         return read_parquet(data, dialect, name)
     if kind == "xlsx" or data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        from tenfill.formats.workbook import read_workbook
+
         return read_workbook(data, dialect, name)
     if kind == "tns":
         return read_frostt(data, dialect, name, has_values=has_values)
@@ -89,8 +93,7 @@ class Destination:
     @staticmethod
     def of(path: str, source: str, *, escape: bool = True) -> "Destination":
         """The format comes from the name. A name without one gets CSV, or TSV or .tns if `source` is that."""
-        suffix = Path(path.lower().removesuffix(".gz")).suffix
-        like_source = format_of(source) or "csv"
+        suffix, like_source = _suffix(path), format_of(source) or "csv"
         kind = FORMATS.get(suffix) if suffix else like_source if like_source in TEXT_FORMATS else "csv"
         if kind is None or (path.lower().endswith(".gz") and kind not in TEXT_FORMATS):
             raise InputError(
@@ -119,6 +122,8 @@ class Destination:
             if self.format == "parquet":
                 write_parquet(chunks, file, Path(self.path).parent, origin)
             elif self.format == "xlsx":
+                from tenfill.formats.workbook import write_workbook
+
                 write_workbook(map(_plain, chunks), file)
             else:
                 shown = map(_for_terminal if file.isatty() else _for_text, chunks)

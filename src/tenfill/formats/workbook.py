@@ -11,6 +11,15 @@ from typing import IO, Any
 
 import numpy as np
 import polars as pl
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+from xlsxwriter import Workbook
+from xlsxwriter.exceptions import FileCreateError
 
 from tenfill.errors import InputError, LimitError
 from tenfill.formats.formulas import uncomputed
@@ -26,8 +35,6 @@ _DIGITS_SHOWN = 15
 
 def read_workbook(data: bytes, dialect: Dialect, name: str) -> Table:
     """One sheet's table. A column of numbers or of dates keeps its type, and any other becomes text."""
-    from python_calamine import CalamineError
-
     try:
         sheet, merged = _choose_sheet(data, dialect.sheet, name)
         formulas = uncomputed(data, sheet.name)
@@ -63,8 +70,6 @@ def read_workbook(data: bytes, dialect: Dialect, name: str) -> Table:
 
 def _choose_sheet(data: bytes, wanted: str | None, name: str) -> tuple[Any, list[Any]]:
     """The sheet asked for, or else the first visible one that could hold a table; and its merged cells."""
-    from python_calamine import CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum, SheetVisibleEnum
-
     if data.startswith(b"PK"):
         entries = zipfile.ZipFile(io.BytesIO(data)).infolist()
         check_expansion(sum(entry.file_size for entry in entries), len(data), name)
@@ -124,9 +129,6 @@ class _Exact(float):
 
 def write_workbook(chunks: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     """Write frames with the same columns as one sheet. Text is stored as text, never as a formula."""
-    from xlsxwriter import Workbook
-    from xlsxwriter.exceptions import FileCreateError
-
     frame = pl.concat(chunks, how="vertical_relaxed")
     packed = io.BytesIO()
     with tempfile.TemporaryDirectory() as scratch:

@@ -7,7 +7,6 @@ from typing import Any
 import tenfill
 from tenfill.errors import InputError
 from tenfill.storage.archive import blaming, reading_archive, write_archive
-from tenfill.storage.format_1 import add_reduced, migrated
 from tenfill.storage.values import Section
 
 # Each estimator's name in a file, which is also that of its module in `schemas`.
@@ -41,6 +40,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     Nothing in the file is run. A file that is truncated, damaged, not a model, or from a newer
     release raises InputError.
     """
+    from tenfill.storage.format_1 import add_reduced, migrated
+
     with reading_archive(path) as (version, stored):
         model = migrated(stored) if version == 1 else stored
         if model["kind"] not in KINDS:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import polars as pl
 
@@ -41,6 +40,8 @@ Rows = tuple[list[Column], Floats, Floats | None]  # Label columns, values and w
 
 def read_columns(table: Any) -> list[Column]:
     """The label columns of a data frame, a 2-D array or a list of rows."""
+    import narwhals as nw
+
     frame = nw.from_native(table, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return [
@@ -79,7 +80,7 @@ def read_column(table: Table, name: object) -> Column:
         if (absent := absent | (given.str.strip_chars() == "").fill_null(True)).any():
             return Column(str(name), *_factorize_text(given.set(absent, BLANK)))
     if not absent.any():
-        read = _frame_column(str(name), nw.from_native(column, series_only=True))
+        read = (_typed_column if isinstance(column, pl.Series) else _frame_column)(str(name), column)
         if read.labels.dtype != object:
             return read
         blank = label_series("", read.labels).str.strip_chars() == ""
@@ -174,11 +175,8 @@ def label_series(name: str, labels: Array) -> pl.Series:
         return pl.Series(name, [item.decode(errors="backslashreplace") for item in spelled], pl.String)
     if labels.dtype.kind in "Mm" and labels.dtype != "datetime64[D]":
         coarse = labels.astype(f"{labels.dtype.kind}8[us]")
-        labels = (
-            coarse
-            if np.array_equal(coarse, labels, equal_nan=True)
-            else labels.astype(f"{labels.dtype.kind}8[ns]")
-        )
+        is_exact = np.array_equal(coarse, labels, equal_nan=True)
+        labels = coarse if is_exact else labels.astype(f"{labels.dtype.kind}8[ns]")
     return pl.Series(name, labels)
 
 
@@ -271,21 +269,31 @@ def _missing_label(name: str | int, row: int) -> InputError:
     return InputError(f"Column {name!r} has a missing label (NaN or null) in row {row}.")
 
 
-def _frame_column(name: str | int, series: nw.Series[Any]) -> Column:
+def _frame_column(name: str | int, given: Any) -> Column:
+    """A series of any library."""
+    import narwhals as nw
+
+    series = nw.from_native(given, series_only=True)
     missing = series.is_null()
     if missing.any():
         raise _missing_label(name, int(missing.to_numpy().argmax()))
-    order = as_labels(series.dtype.categories) if isinstance(series.dtype, nw.Enum) else None
-    if series.dtype.is_integer() or series.dtype.is_float():
+    if not series.implementation.is_pandas_like():
+        is_text = series.dtype in (nw.String, nw.Categorical, nw.Enum)
+        return _typed_column(name, series.to_polars() if is_text else series)
+    is_number = series.dtype.is_integer() or series.dtype.is_float()
+    if is_number or (series.dtype == nw.Object and len(series) and _is_aware(series[0])):
         return _column(name, *_factorize(series.to_numpy()))
-    if series.implementation.is_pandas_like():
-        if series.dtype == nw.Object and len(series) and _is_aware(series[0]):
-            return _column(name, *_factorize(series.to_numpy()))
-        codes, distinct = series.to_native().factorize()
-        return _column(name, np.asarray(distinct), codes, order)
-    if series.dtype in (nw.String, nw.Categorical, nw.Enum):
-        return Column(name, *_factorize_text(series.to_polars()), order)
-    column = _column(name, *_factorize(series.to_numpy()), order)
+    codes, distinct = series.to_native().factorize()
+    order = as_labels(series.dtype.categories) if isinstance(series.dtype, nw.Enum) else None
+    return _column(name, np.asarray(distinct), codes, order)
+
+
+def _typed_column(name: str | int, series: Any) -> Column:
+    """A polars series without nulls; or Narwhals' view of another, if that is not text."""
+    if isinstance(series, pl.Series) and series.dtype in (pl.String, pl.Categorical, pl.Enum):
+        order = as_labels(series.dtype.categories) if isinstance(series.dtype, pl.Enum) else None
+        return Column(name, *_factorize_text(series), order)
+    column = _column(name, *_factorize(series.to_numpy()))
     return replace(column, zone=column.zone or Zone.named(getattr(series.dtype, "time_zone", None)))
 
 
@@ -324,9 +332,7 @@ def _factorize(values: Array) -> tuple[Array, Ints]:
 
 def _column(name: str | int, distinct: Array, codes: Ints, order: Array | None = None) -> Column:
     missing = (
-        np.array([_is_missing(v) for v in distinct], bool)
-        if distinct.dtype == object
-        else distinct != distinct
+        np.fromiter(map(_is_missing, distinct), bool) if distinct.dtype == object else distinct != distinct
     )
     if missing.any():
         raise _missing_label(name, int(missing[codes].argmax()))
