@@ -119,10 +119,8 @@ def _read(clauses: Any, signs: Any) -> tuple[Ints, Floats]:
     triples = np.asarray(clauses)
     if triples.ndim != 2 or triples.shape[1] != 3 or not len(triples):
         raise InputError(f"clauses must have shape (m, 3), with m at least 1; got {triples.shape}.")
-    if (
-        triples.dtype.kind not in "iuf"
-        or not (np.isfinite(triples) & (triples >= 0) & (triples == triples.round())).all()
-    ):
+    is_numeric = triples.dtype.kind in "iuf"
+    if not is_numeric or not (np.isfinite(triples) & (triples >= 0) & (triples == triples.round())).all():
         raise InputError(
             "clauses must hold variable numbers: whole, and not negative. A negation belongs in signs."
         )

@@ -14,7 +14,7 @@ import click
 
 from tenfill.errors import InputError, TenfillWarning
 from tenfill.runtime.progress import listening
-from tenfill.runtime.text import printable as printable
+from tenfill.runtime.text import printable
 
 
 def say(text: str) -> None:

@@ -13,7 +13,7 @@ from tenfill.estimators.methods import METHODS
 
 def _methods(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> list[str]:
     choice = click.Choice([*METHODS, "all"], case_sensitive=False)
-    names = [choice.convert(name, parameter, context) for text in given for name in split(text)]
+    names = [choice.convert(name, parameter, context) for name in split(*given)]
     return list(METHODS) if "all" in names else names
 
 

@@ -12,13 +12,14 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 FAMILIES = ("auto", "real", "positive", "count", "binary")
 
 
-def split(text: str) -> list[str]:
-    """The items of a list such as a,b,"c, d"."""
-    return [item.strip() for item in next(csv.reader([text.replace("\n", ",")], skipinitialspace=True), [])]
+def split(*texts: str) -> list[str]:
+    """The items of lists such as a,b,"c, d"."""
+    lists = (next(csv.reader([text.replace("\n", ",")], skipinitialspace=True), []) for text in texts)
+    return [item.strip() for items in lists for item in items]
 
 
 def _names(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
-    return [name for text in given for name in split(text)] or None
+    return split(*given) or None
 
 
 def _lists(
@@ -40,7 +41,7 @@ def _groups(_: click.Context, __: click.Parameter, text: str | None) -> list[lis
 
 def _value(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> str | list[str] | None:
     """One text is kept whole, since a heading may hold a comma."""
-    return [name for text in given for name in split(text)] if given[1:] else next(iter(given), None)
+    return split(*given) if given[1:] else next(iter(given), None)
 
 
 def _by_quantity(read: Callable[[str], Any]) -> Callable[..., Any]:

@@ -10,6 +10,7 @@ from tenfill.errors import InputError
 from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.inputs import warn_of_unseen
 from tenfill.runtime.progress import advance
+from tenfill.runtime.threads import chunks
 from tenfill.table.columns import read_column
 from tenfill.table.filling import Estimates
 from tenfill.table.frames import added_names, polars_columns
@@ -39,10 +40,9 @@ class Filler:
         labels = recoding([np.resize(codes, max(map(len, used))) for codes in used])
         beyond = self._beyond(labels)
         self.extrapolates = any(marks.any() for marks in beyond)
-        for mode, (name, unseen, marks) in enumerate(
-            zip(model.schema_.names, labels.unseen, beyond, strict=True)
-        ):
+        for mode, marks in enumerate(beyond):
             if marks.any() and mode not in model.schema_.times:
+                name, unseen = model.schema_.names[mode], labels.unseen[mode]
                 warn(
                     f"{marks.sum():,} label(s) of {name!r}, such as {unseen[marks][0]}, lie beyond the "
                     "data. Their estimates are extrapolations, and deserve less trust."
@@ -53,9 +53,8 @@ class Filler:
         """The estimates at `coords`, (m, n_modes), within those `ranges`, (m, 2), that have two ends."""
         columns = np.empty((1 if self.level is None else 3, len(coords)))
         extrapolated = np.zeros(len(coords), bool)
-        for start in range(0, len(coords), CELLS_PER_CHUNK):
+        for part in chunks(len(coords), CELLS_PER_CHUNK):
             advance("Filling", self.done / max(self.total, 1))
-            part = slice(start, start + CELLS_PER_CHUNK)
             cells = self.recoding(coords[part].T)
             columns[:, part] = self.model.predict_cells(cells, self.level)
             for codes, marks in zip(cells.coords.T, self._beyond(cells), strict=True):
@@ -72,11 +71,10 @@ class Filler:
 
     def _beyond(self, cells: Cells) -> list[Bools]:
         """Which of each mode's unseen labels lie outside the range of an ordered mode's data."""
+        schema = self.model.schema_
         return [
             np.zeros(len(new), bool) if known is None else (new < known.min()) | (new > known.max())
-            for known, new in zip(
-                self.model.schema_.positions, self.model.schema_.located(cells).positions, strict=True
-            )
+            for known, new in zip(schema.positions, schema.located(cells).positions, strict=True)
         ]
 
     def beside(self, frame: pl.DataFrame, coords: Ints, has_values: bool) -> Iterator[pl.DataFrame]:
@@ -86,12 +84,12 @@ class Filler:
         """
         value = added_names(["estimate"], frame.columns)["estimate"] if has_values else self.model.value_name_
         headings: dict[str, str] = {}
-        for start in range(0, len(frame), CELLS_PER_CHUNK):
-            estimates = self(coords[start : start + CELLS_PER_CHUNK])
+        for part in chunks(len(frame), CELLS_PER_CHUNK):
+            estimates = self(coords[part])
             details = estimates.columns()
             headings = headings or added_names(list(details), [*frame.columns, value])
-            part = frame[start : start + CELLS_PER_CHUNK]
-            yield part.with_columns(pl.Series(value, estimates.mean), *polars_columns(details, headings))
+            added = pl.Series(value, estimates.mean), *polars_columns(details, headings)
+            yield frame[part].with_columns(added)
 
 
 def predicted_chunks(model: BaseCompleter, cells: Table, level: float) -> Iterator[pl.DataFrame]:

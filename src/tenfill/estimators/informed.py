@@ -18,7 +18,9 @@ from tenfill.errors import InputError
 from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.deviation import deviations
 from tenfill.estimators.inputs import read_thresholds
+from tenfill.runtime.threads import chunks
 from tenfill.table.columns import concatenate
+from tenfill.table.encoded import places_among
 from tenfill.table.quantities import with_code
 from tenfill.table.schema import Cells, Recoding, Schema
 from tenfill.table.wanted import CELLS_PER_CHUNK
@@ -39,9 +41,8 @@ class Fit:
 
     def __call__(self, coords: Ints) -> tuple[Floats, Floats]:
         """The estimates, and the widths of their intervals."""
-        starts = range(0, max(len(coords), 1), CELLS_PER_CHUNK)
-        chunks = (self.recoding(coords[start : start + CELLS_PER_CHUNK].T) for start in starts)
-        return tuple(np.hstack([with_width(self.model, cells) for cells in chunks]))
+        parts = (self.recoding(coords[part].T) for part in chunks(max(len(coords), 1), CELLS_PER_CHUNK))
+        return tuple(np.hstack([with_width(self.model, cells) for cells in parts]))
 
 
 def with_width(model: BaseCompleter, cells: Cells) -> tuple[Floats, Floats]:
@@ -72,8 +73,8 @@ class ByCell:
 
     def find(self, keys: Ints) -> Floats:
         """The numbers of these keys, or else NaN."""
-        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
-        return np.where(self.keys[places] == keys, self.numbers[places], np.nan)
+        places = places_among(keys, self.keys)
+        return np.where(places < 0, np.nan, self.numbers[places])
 
 
 def _keys(schema: Schema, coords: Ints) -> Ints:
@@ -210,16 +211,10 @@ class Correction:
 
     def ratio(self, held: Held, wanted: Floats) -> float:
         """The error with the correction over that without, at cells with these `wanted` corrections."""
-        groups, shares = (
-            self.groups(held.corrections),
-            np.bincount(self.groups(wanted), minlength=len(self.regressions)),
-        )
-        before = np.array(
-            [
-                root_mean_square(held.errors[groups == group] if own else held.errors)
-                for group, own in enumerate(self.regressions)
-            ]
-        )
+        groups = self.groups(held.corrections)
+        shares = np.bincount(self.groups(wanted), minlength=len(self.regressions))
+        errors = (held.errors[groups == k] if own else held.errors for k, own in enumerate(self.regressions))
+        before = np.array(list(map(root_mean_square, errors)))
         after = before * [own.ratio if own else 1.0 for own in self.regressions]
         return root_mean_square(after, 1.0 * shares) / root_mean_square(before, 1.0 * shares)
 

@@ -13,6 +13,7 @@ from tenfill.errors import InputError
 from tenfill.estimators.inputs import read_modes
 from tenfill.runtime.threads import chunks, parallel_map
 from tenfill.table.columns import concatenate, listed_labels, union
+from tenfill.table.encoded import places_among
 from tenfill.table.mode import Mode
 from tenfill.table.schema import Cells, Schema
 
@@ -65,7 +66,8 @@ class Ranking:
         )
         barred, k = csr_array((len(keys), size), dtype=bool), min(k, size)
         for coords in map(self.schema.symmetry.images, skipped if len(keys) else []):
-            rows, columns = _places(fibre_keys(coords, mode), keys), _places(coords[:, mode], self.choices)
+            rows = places_among(fibre_keys(coords, mode), keys)
+            columns = places_among(coords[:, mode], self.choices)
             match = (rows >= 0) & (columns >= 0)
             barred += csr_array((match[match], (rows[match], columns[match])), barred.shape)
         places, scores = np.empty((len(keys), k), np.intp), np.empty((len(keys), k))
@@ -85,20 +87,12 @@ class Ranking:
 
         parallel_map(rank, chunks(len(keys), max(1, _BATCH_CELLS // size)))
         unseen = self.contexts.unseen[mode][-1 - self.choices[self.choices < 0]]
-        labels = concatenate([unseen, self.schema.modes[mode].labels[self.choices[self.choices >= 0]]])[
-            places
-        ]
+        seen = self.schema.modes[mode].labels[self.choices[self.choices >= 0]]
+        labels = concatenate([unseen, seen])[places]
         if (short := np.isinf(scores)).any():
-            labels, scores = (
-                np.where(short, np.array(None), labels.astype(object)),
-                np.where(short, np.nan, scores),
-            )
+            labels = labels.astype(object)
+            labels[short], scores[short] = None, np.nan
         return labels[context], scores[context]
-
-
-def _places(wanted: Ints, known: Ints) -> Ints:
-    found = np.searchsorted(known, wanted)
-    return np.where(known.take(found, mode="clip") == wanted, found, -1)
 
 
 def _partners(schema: Schema, mode: int) -> list[int]:

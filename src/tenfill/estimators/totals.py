@@ -7,7 +7,6 @@ from math import ceil, prod
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from tenfill.arrays import Floats, Ints
 from tenfill.errors import InputError, TenfillWarning
@@ -15,7 +14,6 @@ from tenfill.estimators.fitted import Fitted
 from tenfill.estimators.settings import seed_of
 from tenfill.limits import MAX_CELLS_IN_MEMORY, check_limit
 from tenfill.runtime.progress import advance
-from tenfill.table.encoded import cell_numbers
 from tenfill.table.filling import Filling
 from tenfill.table.frames import label_frame
 from tenfill.table.groups import Groups
@@ -43,15 +41,17 @@ class Totals:
                 f"The interval of a total needs joint draws, which {type(estimator).__name__} does not make. "
                 "Use the default method, or in Python level=None."
             )
+        check_limit(plan.columns[0].n_added, MAX_CELLS_IN_MEMORY, "The totals would take in {} further cells")
+        plan = plan.without_repeats()  # No cell counts twice.
         table, wanted = plan.table, plan.columns[0]
-        check_limit(wanted.n_added, MAX_CELLS_IN_MEMORY, "The totals would take in {} further cells")
-        listed = wanted.listed[~table.has_cells(wanted.listed)]  # No cell counts twice.
-        plan = replace(plan, columns=[replace(own, listed=listed) for own in plan.columns])
-        groups = Groups.of(table, list(plan.columns[0].added()), by)
+        groups = Groups.of(table, list(wanted.added()), by)
         if plan.across is not None and table.modes[plan.across] not in (key.name for key in groups.keys):
             plan = replace(plan, across=None)  # What can be added up is one quantity.
-        if wanted.grid is None and not len(listed):
-            _warn_of_absent(plan)
+        if wanted.grid is None and not wanted.n_added and (absent := table.n_absent):
+            warn(
+                f"{absent:,} of the grid's {prod(map(len, table.in_grid)):,} cells have no row, and add "
+                "nothing to the totals. To estimate them too, give --grid (grid=True in Python)."
+            )
         return Totals(plan, groups, level)
 
     def frame(self, fitted: Fitted, fillings: list[Filling]) -> Any:
@@ -126,12 +126,3 @@ class _Drawer:
             with warnings.catch_warnings(action="ignore", category=TenfillWarning):  # Filling has warned.
                 draws = self.model.sample(X, count, np.random.default_rng(seed))
             yield np.add.reduceat(draws.clip(*bounds.T) - self.values[cells], edges, axis=1)
-
-
-def _warn_of_absent(plan: Plan) -> None:
-    size = prod(map(len, plan.table.in_grid))
-    if absent := size - pl.Series(cell_numbers(plan.table.coords)).n_unique():
-        warn(
-            f"{absent:,} of the grid's {size:,} cells have no row, and add nothing to the totals. To "
-            "estimate them too, give --grid (grid=True in Python)."
-        )

@@ -20,11 +20,8 @@ def uncomputed(data: bytes, sheet: str) -> dict[int, str]:
     archive = zipfile.ZipFile(io.BytesIO(data))
     if "content.xml" in archive.namelist():
         tags = _ODS_CELL.findall(archive.read("content.xml"))
-        return (
-            {0: "one"}
-            if any(not re.search(rb"office:(\w+-)?value=|value-type=.string", tag) for tag in tags)
-            else {}
-        )
+        are_stored = all(re.search(rb"office:(\w+-)?value=|value-type=.string", tag) for tag in tags)
+        return {} if are_stored else {0: "one"}
     try:
         book = archive.read("xl/workbook.xml")
         entry = next(

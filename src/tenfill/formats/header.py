@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 from tenfill.errors import InputError
 from tenfill.limits import MAX_COLUMNS, check_limit
-from tenfill.table.numbers import MISSING_WORDS, are_years, looks_numeric, looks_plain
+from tenfill.table.numbers import are_years, looks_missing, looks_numeric, looks_plain
 from tenfill.table.source import UNNAMED, Dialect, quoted
 
 HEAD_ROWS = 200
@@ -58,7 +58,7 @@ def _has_row_names(header: Sequence[str], body: Sequence[Sequence[str]]) -> bool
         len({row[0] for row in rows}) == len(rows) > 1
         and len(header) > 1
         and all(len(row) == len(header) + 1 for row in rows)
-        and any(map(looks_numeric, (row[-1] for row in rows)))
+        and _is_numbered([row[-1] for row in rows])
     )
 
 
@@ -138,14 +138,12 @@ def _header_row(head: Sequence[Sequence[str]], filled: list[set[int]]) -> int:
 def _above_numbers(head: Sequence[Sequence[str]], row: int) -> bool:
     """Whether a row of words names a column of numbers, as a row of data would not."""
     columns = zip_longest(*head[row:], fillvalue="")
-    return any(
-        name.strip().lower() not in MISSING_WORDS and mostly_numeric(cells) for name, *cells in columns
-    )
+    return any(not looks_missing(name) and mostly_numeric(cells) for name, *cells in columns)
 
 
 def mostly_numeric(cells: Iterable[str]) -> bool:
     """Whether nearly all the cells that hold anything hold numbers."""
-    given = [cell for cell in cells if cell.strip().lower() not in MISSING_WORDS]
+    given = [cell for cell in cells if not looks_missing(cell)]
     return sum(map(looks_numeric, given)) > 0.9 * len(given)
 
 

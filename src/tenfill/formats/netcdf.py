@@ -188,14 +188,12 @@ def read_netcdf(path: Path, variable: Any, dialect: Dialect) -> Table:
 def _decoded(datasets: Mapping[str, Any], group: str, key: Any) -> Any:
     """A variable with the coordinates of its dimensions, which may lie in the groups above it."""
     xarray, array = import_xarray(), datasets[group][key].reset_coords(drop=True)
-    for above in (
-        datasets[path]
-        for path in sorted(datasets, reverse=True)
-        if f"{group}/".startswith(f"{path.rstrip('/')}/")
-    ):
-        array = array.assign_coords(
-            {d: above[d] for d in array.dims if d in above.coords and d not in array.coords}
-        )
+    for path in sorted(datasets, reverse=True):
+        if f"{group}/".startswith(f"{path.rstrip('/')}/"):
+            coords = datasets[path].coords
+            array = array.assign_coords(
+                {d: coords[d] for d in array.dims if d in coords and d not in array.coords}
+            )
     with suppress(ValueError, OverflowError):  # Such as "months since", which no calendar defines.
         return xarray.decode_cf(array.to_dataset(), decode_timedelta=False)[key]
     return xarray.decode_cf(array.to_dataset(), decode_timedelta=False, decode_times=False)[key]

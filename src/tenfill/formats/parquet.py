@@ -47,16 +47,11 @@ class Metadata:
             for entry in notes["index_columns"]
         ]
         notes["index_columns"] = [entry for entry in index if isinstance(entry, dict) or entry in schema]
+        untyped = {"pandas_type": "object", "numpy_type": "object", "metadata": None}
         notes["columns"] = [
             columns[name]
             if name in columns and self.schema.get(name) == kind
-            else {
-                "name": name,
-                "field_name": name,
-                "pandas_type": "object",
-                "numpy_type": "object",
-                "metadata": None,
-            }
+            else {"name": name, "field_name": name, **untyped}
             for name, kind in schema.items()
         ]
         return {**self.entries, "pandas": json.dumps(notes)}
@@ -67,11 +62,8 @@ def indexed_table(frame: pl.DataFrame, entries: Mapping[str, str], name: str, di
     metadata = Metadata({key: text for key, text in entries.items() if key != "ARROW:schema"}, frame.schema)
     index = []
     for entry in metadata.pandas.get("index_columns", []):
-        if (
-            isinstance(entry, dict)
-            and isinstance(entry.get("name"), str)
-            and entry["name"] not in frame.columns
-        ):
+        is_named_range = isinstance(entry, dict) and isinstance(entry.get("name"), str)
+        if is_named_range and entry["name"] not in frame.columns:
             steps = range(entry["start"], entry["stop"], entry["step"])
             if len(steps) == len(frame):
                 frame, entry = frame.with_columns(pl.Series(entry["name"], steps)), entry["name"]
@@ -114,19 +106,22 @@ def write_parquet(chunks: Iterable[pl.DataFrame], file: IO[bytes], folder: Path,
         schema = first.clear().to_arrow().schema.with_metadata(entries)
         entries["ARROW:schema"] = base64.b64encode(schema.serialize()).decode()
     if second is None:
-        buffer = io.BytesIO()
-        first.write_parquet(buffer, metadata=entries)
-        file.write(buffer.getbuffer())
+        file.write(_packed(first, metadata=entries))
         return
     with tempfile.TemporaryDirectory(prefix=".tenfill-", dir=folder) as scratch:
         parts: list[Path] = []
         for chunk in chain([first, second], rest):
             parts.append(Path(scratch, str(len(parts))))
-            buffer = io.BytesIO()
             alike = chunk if chunk.schema == first.schema else chunk.cast(first.schema)
-            alike.write_parquet(buffer, compression="lz4", statistics=False)
-            parts[-1].write_bytes(buffer.getbuffer())
+            parts[-1].write_bytes(_packed(alike, compression="lz4", statistics=False))
         try:
             pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(file, metadata=entries)
         except pl.exceptions.PolarsError as error:
             raise OSError(str(error)) from None
+
+
+def _packed(frame: pl.DataFrame, **options: Any) -> memoryview:
+    """A Parquet file in memory, so that it is Python's own write which meets a full disk."""
+    buffer = io.BytesIO()
+    frame.write_parquet(buffer, **options)
+    return buffer.getbuffer()

@@ -28,12 +28,8 @@ def check_output(destination: Destination, plan: Plan) -> None:
     if plan.columns[1:] and destination.format in ("npy", "tns"):
         raise InputError(f"A .{destination.format} file holds one quantity. Write NetCDF or a table.")
     if destination.format in ARRAY_FORMATS:
-        check_limit(
-            prod(table.schema.shape),
-            MAX_CELLS_IN_MEMORY,
-            "The array would have {} cells",
-            "Write CSV or Parquet.",
-        )
+        cells = prod(table.schema.shape)
+        check_limit(cells, MAX_CELLS_IN_MEMORY, "The array would have {} cells", "Write CSV or Parquet.")
     frame = table.source.frame if wide is None else wide.table.frame
     destination.check(frame, len(frame) + wanted.n_added // (1 if wide is None else len(wide.across)))
 
@@ -56,17 +52,11 @@ def write_output(
 def write_estimates(destination: Destination, fillings: Sequence[Filling]) -> None:
     """Write each row in which a cell was filled, with the intervals. One quantity needs no mark."""
     tables = [filling.wanted.table for filling in fillings]
-    frame = (
-        tables[0].source.frame[tables[0].modes].with_columns(own.source.frame[own.value] for own in tables)
-    )
+    source = tables[0].source
+    frame = source.frame[tables[0].modes].with_columns(own.source.frame[own.value] for own in tables)
+    tables = [replace(own, source=replace(source, frame=frame), flags=None) for own in tables]
     bare = [
-        replace(
-            own,
-            wanted=replace(
-                own.wanted, table=replace(table, source=replace(table.source, frame=frame), flags=None)
-            ),
-        )
-        for own, table in zip(fillings, tables, strict=True)
+        replace(own, wanted=replace(own.wanted, table=t)) for own, t in zip(fillings, tables, strict=True)
     ]
     marks = list(added_names([f"filled{own.suffix}" for own in tables], frame.columns).values())
     chunks = (chunk.filter(pl.any_horizontal(chunk[marks])) for chunk in polars_chunks(*bare))

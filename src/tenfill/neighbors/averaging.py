@@ -32,12 +32,8 @@ class Neighborhoods:
     symmetry: Symmetry
 
     def __post_init__(self) -> None:
-        modes = len(self.symmetry.swaps[0])
-        if (
-            len(self.distances) != modes
-            or self.thresholds.shape != (modes,)
-            or np.isnan(self.thresholds).any()
-        ):
+        modes, thresholds = len(self.symmetry.swaps[0]), self.thresholds
+        if len(self.distances) != modes or thresholds.shape != (modes,) or np.isnan(thresholds).any():
             raise InputError("Each mode needs its distances and one threshold.")
 
     @property

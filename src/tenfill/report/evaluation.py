@@ -211,16 +211,8 @@ class Evaluation:
 
     def table(self) -> list[list[str]]:
         """A header, then a row of formatted figures for each method and each baseline."""
-        header = [
-            "method",
-            "RMSE",
-            "+/-",
-            "MAE",
-            f"in {100 * self.level:g}% interval",
-            "width",
-            "rank",
-            "seconds",
-        ]
+        inside = f"in {100 * self.level:g}% interval"
+        header = ["method", "RMSE", "+/-", "MAE", inside, "width", "rank", "seconds"]
         rows = [header]
         for score in (*self.results, *self.baselines):
             row = [label_text(score.name), number(score.rmse), number(score.rmse_se, 2), number(score.mae)]

@@ -21,9 +21,8 @@ class Atoms:
     factors: tuple[Floats, ...]
 
     def __post_init__(self) -> None:
-        if self.weights.ndim != 1 or [factor.shape[1:] for factor in self.factors] != 3 * [
-            self.weights.shape
-        ]:
+        widths = [factor.shape[1:] for factor in self.factors]
+        if self.weights.ndim != 1 or widths != 3 * [self.weights.shape]:
             raise InputError("A model needs three factors, each with one column for every weight.")
 
     @staticmethod

@@ -21,7 +21,7 @@ from tenfill.runtime.threads import chunks, parallel_map
 from tenfill.sos.atoms import Atoms, khatri_rao
 from tenfill.sos.eigenvalue import ROUNDING, cholesky_bound
 from tenfill.sos.splitting import ProximalStep, Witness
-from tenfill.sos.tensors import other_modes
+from tenfill.sos.tensors import DenseTensor, other_modes
 
 _MAX_ORDER = 10_500  # of the block, which takes about 30 bytes an entry
 _RELAXATION = 1.6
@@ -148,7 +148,7 @@ class OneBlock:
         return float(np.sqrt(traces.prod()) * (1 + ROUNDING))
 
     def _unfolded(self, tensor: Floats) -> Floats:
-        return np.moveaxis(tensor, self._mode, 0).reshape(self._shape[0], -1)
+        return DenseTensor(tensor).unfolding(self._mode)
 
     def _pairs(self, block: Floats) -> Floats:
         """W, as a view with the axes (j, k, j', k')."""

@@ -70,10 +70,8 @@ def descend_in_box(objective: Objective, start: Atoms, effort: Effort, rng: np.r
         descent = descend(replace(objective, design=extended), descent.atoms, inner, rng)
         at_held = descent.atoms.at(held)
         multipliers = 2 * share * (at_held - targets)
-        total, slack = (
-            float(np.abs(multipliers).sum()),
-            np.abs(multipliers) @ (bound - np.sign(multipliers) * at_held),
-        )
+        total = float(np.abs(multipliers).sum())
+        slack = np.abs(multipliers) @ (bound - np.sign(multipliers) * at_held)
         pressing = multipliers * signs > 0  # A cell whose multiplier pushes it outward is let go.
         held, multipliers = held[pressing], multipliers[pressing]
         cells, entries = largest_entries(descent.atoms, bound)
@@ -84,9 +82,8 @@ def descend_in_box(objective: Objective, start: Atoms, effort: Effort, rng: np.r
         if value <= least * (1 + effort.gap):
             least, pull = value, extended.pull(descent.residuals)
             best = Boxed(replace(descent, residuals=design.values - fitted), pull, total, shrink)
-        if max(1 - shrink, abs(slack), descent.apparent_gap / 10) <= effort.gap or (
-            descent.full and done >= 3
-        ):
+        is_met = max(1 - shrink, abs(slack), descent.apparent_gap / 10) <= effort.gap
+        if is_met or (descent.full and done >= 3):
             break
     return best
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tenfill.arrays import Floats
+from tenfill.sos.tensors import DenseTensor
 
 _NEGLIGIBLE = 1e-7  # of the largest singular value; single-precision rounding lies below it
 _MAX_WORK = 1e10  # cells times the smaller side of an unfolding
@@ -36,7 +37,7 @@ class Compression:
             size = core.shape[mode]
             if core.size * min(size, core.size // size) > _MAX_WORK:
                 continue
-            unfolding = np.moveaxis(core, mode, 0).reshape(size, -1)
+            unfolding = DenseTensor(core).unfolding(mode)
             wide = size < unfolding.shape[1]
             left, singular, _ = np.linalg.svd(
                 np.transpose(np.linalg.qr(unfolding.T, "r")) if wide else unfolding, False

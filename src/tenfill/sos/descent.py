@@ -89,12 +89,8 @@ def descend(objective: Objective, start: Atoms, effort: Effort, rng: np.random.G
         gap = objective.gap(objective.lower_bound(residuals, height), value)
         full = len(atoms) >= 0.9 * narrow and gap > 1e-3
         stalled = last - value <= (3e-3 if many else 1e-3 * min(gap, 1) if full else 1e-14) * value
-        if (
-            (gap <= effort.gap and (done or not len(atoms)))
-            or stalled
-            or done == effort.rounds
-            or budget <= 0
-        ):
+        closed = gap <= effort.gap and (done or not len(atoms))
+        if closed or stalled or done == effort.rounds or budget <= 0:
             break
         if effort.exact:
             advance("Fitting", done / effort.rounds)
@@ -107,11 +103,8 @@ def descend(objective: Objective, start: Atoms, effort: Effort, rng: np.random.G
         room = int(np.clip(limit - len(atoms), 0, max(4, len(atoms) // 2)))
         atoms, alpha = _reweigh(objective, atoms.beside(fresh.select(slice(room)).scaled(0)))
         # A penalty far below the pull would let the atoms chase noise before the signal is all found.
-        swept = (
-            design.sweep(atoms, max(alpha, height / 8), 5)
-            if 0 < len(atoms) <= narrow and gap > 1e-3
-            else None
-        )
+        can_sweep = 0 < len(atoms) <= narrow and gap > 1e-3
+        swept = design.sweep(atoms, max(alpha, height / 8), 5) if can_sweep else None
         atoms = atoms if swept is None else swept
         budget -= work * (120 if many else 40)
         if swept is None or effort.exact or not objective.alpha:

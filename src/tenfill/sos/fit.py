@@ -118,9 +118,8 @@ class _FitSearch(Search):
     def proximal(self, mass: float, tensor: Floats, p: float, q: float) -> tuple[float, Floats]:
         alpha, bound = self.objective.alpha, self.objective.max_abs
         # Mass can always be added without a change in the tensor, so the radius is met with equality.
-        return mass - alpha / p if alpha else self.objective.radius, self.design.proximal(tensor, q).clip(
-            -bound, bound
-        )
+        mass = mass - alpha / p if alpha else self.objective.radius
+        return mass, self.design.proximal(tensor, q).clip(-bound, bound)
 
     def use_primal(self, witness: Witness) -> None:
         mass = min(witness.mass, self.objective.radius)
@@ -144,11 +143,8 @@ class _FitSearch(Search):
 
     def _offer_remainder(self) -> None:
         """The model with its errors removed, by a remainder that pays its slices' nuclear norms."""
-        if (
-            self.gap > OPTIMAL_GAP
-            and prod(self.shape) <= _MAX_WHOLE_CELLS
-            and self.design.proximal_seconds < 1
-        ):
+        is_cheap = prod(self.shape) <= _MAX_WHOLE_CELLS and self.design.proximal_seconds < 1
+        if self.gap > OPTIMAL_GAP and is_cheap:
             tensor, bound = whole(self.model), self.objective.max_abs
             exact = self.design.proximal(tensor, 1e-20 * self.design.shares.mean()).clip(-bound, bound)
             if (mass := self.mass + slice_mass(exact - tensor)) <= self.objective.radius:

@@ -62,22 +62,25 @@ def injective_bound(
 def spectral_edge(tensor: Tensor, maxima: Atoms, rng: np.random.Generator) -> tuple[float, float]:
     """Guesses at the least height of `maxima` that `injective_bound` could meet: at all, and quickly."""
     mode = int(np.argmax(tensor.shape))
-    if (order := prod(tensor.shape) // tensor.shape[mode]) > _MAX_ORDER or len(
-        maxima
-    ) * order > _MAX_CORRECTION:
+    order = prod(tensor.shape) // tensor.shape[mode]
+    if _is_too_large(order, len(maxima)):
         return np.inf, np.inf
     squares = SliceSquares.of(tensor, mode)
     operator, steps = _blended(squares), FURTHER_WORK / (squares.work + 20 * order)
     known = orth(khatri_rao(*(maxima.factors[other][:, : order - 1] for other in other_modes(mode)))).T
-    square = estimate_largest(
-        lambda vector: operator(vector.reshape(squares.shape)).ravel(),
-        rng.standard_normal(order),
-        known,
-        int(np.clip(steps / 4, 1, 30)),
-    )
+    apply, start = _on_vectors(operator, squares.shape), rng.standard_normal(order)
+    square = estimate_largest(apply, start, known, int(np.clip(steps / 4, 1, 30)))
     # At x times a semicircle's edge, k steps gain a factor exp(k acosh(x)), and a proof needs about exp(25).
     margin = 1.004 * np.cosh(25 / np.clip(10 * steps, 25, _MAX_STEPS))
     return max(square, 0.0) ** 0.5, max(square * margin, 0.0) ** 0.5
+
+
+def _is_too_large(order: int, rank: int) -> bool:
+    return order > _MAX_ORDER or rank * order > _MAX_CORRECTION
+
+
+def _on_vectors(operator: MatrixMap, shape: tuple[int, ...]) -> Callable[[Floats], Floats]:
+    return lambda vector: operator(vector.reshape(shape)).ravel()
 
 
 def _attempts(
@@ -91,7 +94,7 @@ def _attempts(
         for mode in modes:
             order = prod(tensor.shape) // tensor.shape[mode]
             rank = len(maxima) if corrected else 0
-            if order > _MAX_ORDER or rank * order > _MAX_CORRECTION or order * _USUAL_STEPS * 30 > allowed:
+            if _is_too_large(order, rank) or order * _USUAL_STEPS * 30 > allowed:
                 continue
             squares = SliceSquares.of(tensor, mode)
             work = squares.work + order * (20 + rank * (rank + 10))
@@ -126,10 +129,7 @@ def _slice_bound(
         correction = _Correction.fitted(left, right, maxima.weights[:, None, None] ** 2 * points - images)
         operator, allowance = correction.added_to(operator), correction.rounding
         leading = points.reshape(-1, order), (images + correction.at_points()).reshape(-1, order)
-
-    def apply(vector: Floats) -> Floats:
-        return operator(vector.reshape(squares.shape)).ravel()
-
+    apply = _on_vectors(operator, squares.shape)
     if dense:
         bound = dense_bound(np.array([apply(unit) for unit in np.eye(order)]))
     else:

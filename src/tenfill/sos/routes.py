@@ -82,11 +82,8 @@ def close_gap(search: Search, degree: int, solver: str) -> None:
     reachable = step_work(search.shape, degree) <= _AUTO_WORK
     for rung in range(4, degree + 1, 2):
         quick = step_work(search.shape, rung) <= _QUICK_WORK
-        if (
-            search.gap > (TARGET_GAP if quick else OPTIMAL_GAP)
-            and (quick or reachable)
-            and monotonic() < search.deadline
-        ):
+        is_open = search.gap > (TARGET_GAP if quick else OPTIMAL_GAP)
+        if is_open and (quick or reachable) and monotonic() < search.deadline:
             try:
                 _run(search, rung, degree)
             except LimitError:  # At a high degree the map can outgrow memory before the blocks do.

@@ -128,11 +128,8 @@ def _path(
             for fold, model, start in zip(folds, shrunk[-1].models, starts, strict=True)
         ]
         if len(refitted) == step and (not step or _GAIN * refitted[-1].error <= shrunk[-1].error):
-            refitted.append(
-                _Step(
-                    folds, alpha, [refit(f.design, model, 4) for f, model in zip(folds, models, strict=True)]
-                )
-            )
+            unshrunk = [refit(fold.design, model, 4) for fold, model in zip(folds, models, strict=True)]
+            refitted.append(_Step(folds, alpha, unshrunk))
         shrunk.append(_Step(folds, alpha, models))
         error = shrunk[-1].error
         waited, least = 0 if error < _GAIN * least else waited + 1, min(least, error)

@@ -93,12 +93,8 @@ def encode(value: Any, place: str, arrays: dict[str, Array]) -> Any:
     if isinstance(value, list):
         return items(value)
     if isinstance(value, np.ndarray) and value.dtype.kind in "OT":
-        return {
-            "objects" if value.dtype.kind == "O" else "strings": [
-                list(value.shape),
-                items(value.ravel().tolist()),
-            ]
-        }
+        tag = "objects" if value.dtype.kind == "O" else "strings"
+        return {tag: [list(value.shape), items(value.ravel().tolist())]}
     if isinstance(value, np.ndarray) and value.dtype.kind in PLAIN_KINDS:
         arrays[place] = np.asarray(value, order="C")
         return {"array": place}

@@ -110,9 +110,7 @@ def _days(lowered: pl.Series) -> pl.Series:
     days = lowered.str.replace(_CLOCK, "")
     spelled = days.unique()
     plain = spelled.str.replace(_MONTH, "${1}").str.replace(r"(\d)(?:st|nd|rd|th)\b", "${1}")
-    if plain.str.contains(
-        r"^\d{4}[- ]?[mq]\d"
-    ).any():  # 2024M01 and 2024-Q1, as statistics offices have them.
+    if plain.str.contains(r"^\d{4}[- ]?[mq]\d").any():  # 2024M01 and 2024-Q1, as statistics offices write.
         plain = plain.str.replace(r"^(\d{4})[- ]?m(\d\d)$", "${1}-${2}")
         for quarter in range(4):
             plain = plain.str.replace(rf"^(\d{{4}})[- ]?q{quarter + 1}$", f"${{1}}-{3 * quarter + 1:02}")

@@ -84,9 +84,8 @@ class EncodedTable:
         A mode that stands alone is ordered, since nothing else could fill it.
         """
         dialect, position = table.dialect, partial(mode_position, modes)
-        if request.ordered is not False and (
-            evident := [name for name in modes if name in table.ordered or not modes[1:]]
-        ):
+        evident = [name for name in modes if name in table.ordered or not modes[1:]]
+        if evident and request.ordered is not False:
             asked_for = by_mode(request.ordered, lambda mode: modes[position(mode)])
             request = replace(request, ordered=dict.fromkeys(evident) | asked_for)
         structure = structure_of(request, modes)
@@ -141,15 +140,19 @@ class EncodedTable:
         rows = Observations(self.coords, values, self.schema.shape, self.weights, self.ranges)
         return rows.take(counted(self.values, self.weights))
 
+    @property
+    def n_absent(self) -> int:
+        """The number of the grid's cells that have no row."""
+        return prod(map(len, self.in_grid)) - count_cells(self.coords)
+
     def has_cells(self, cells: Ints, rows: Any = slice(None)) -> Bools:
         """Whether each of `cells`, (m, n_modes), occurs among the table's `rows`."""
         return occur_among(cells, self.coords[rows])
 
     def scatter(self, values: Array) -> Floats:
         """An array over the sorted labels, with each cell's mean of the rows' `values`, or else NaN."""
-        known, shape = ~np.isnan(values), self.schema.shape
-        flat = np.ravel_multi_index(tuple(self.coords[known].T), shape)
-        totals, counts = (np.bincount(flat, terms, prod(shape)) for terms in (values[known], None))
+        shape = self.schema.shape
+        totals, counts = _sums(np.ravel_multi_index(tuple(self.coords.T), shape), values, prod(shape))
         with np.errstate(invalid="ignore"):
             return (totals / counts).reshape(shape)
 
@@ -197,10 +200,27 @@ def cell_numbers(coords: Ints) -> Ints:
     return numbers
 
 
+def count_cells(coords: Ints) -> int:
+    """The number of distinct rows of `coords`."""
+    return pl.Series(cell_numbers(coords)).n_unique()
+
+
+def places_among(numbers: Ints, known: Ints) -> Ints:
+    """The place of each number among the sorted `known`, or -1."""
+    places = np.searchsorted(known, numbers)
+    return np.where(known.take(places, mode="clip") == numbers, places, -1)
+
+
 def occur_among(cells: Ints, others: Ints) -> Bools:
     """Whether each row of `cells` is a row of `others`."""
     numbers = pl.Series(cell_numbers(np.concatenate([cells, others])))
     return numbers[: len(cells)].is_in(numbers[len(cells) :].implode()).to_numpy()
+
+
+def _sums(cells: Ints, values: Array, size: int) -> tuple[Array, Ints]:
+    """The total and the number of the values, but for NaN, in each of `size` numbered cells."""
+    known = ~np.isnan(values)
+    return np.bincount(cells[known], values[known], size), np.bincount(cells[known], minlength=size)
 
 
 def _warn_of_case(mode: Mode) -> None:
@@ -221,11 +241,8 @@ def _merge_repeats(table: EncodedTable, how: str) -> EncodedTable:
         raise InputError(f"Weights belong to single rows, so they cannot go with repeats={how!r}.")
     check_exact(table.source, table.value, table.censored, f"A limit has no part in a {how}.")
     _, first, cell = np.unique(cell_numbers(table.coords), return_index=True, return_inverse=True)
-    observed = table.observed
-    totals, counts = (
-        np.bincount(cell[observed], terms, len(first)) for terms in (table.values[observed], None)
-    )
-    if how == "sum" and (shared := int((counts[cell[~observed]] > 0).sum())):
+    totals, counts = _sums(cell, table.values, len(first))
+    if how == "sum" and (shared := int((counts[cell[~table.observed]] > 0).sum())):
         warn(f"{shared:,} empty value(s) share a cell with known ones, and add nothing to its sum.")
     with np.errstate(invalid="ignore"):
         merged = totals / (counts if how == "mean" else counts > 0)

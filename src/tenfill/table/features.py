@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import joblib
 import numpy as np
 import polars as pl
 
@@ -14,7 +13,7 @@ from tenfill.errors import InputError
 from tenfill.limits import MAX_COLUMNS, check_limit
 from tenfill.table.columns import as_objects, read_column
 from tenfill.table.labels import interpret
-from tenfill.table.numbers import is_missing_word, parse_numbers
+from tenfill.table.numbers import has_codes, is_missing_word, parse_numbers
 from tenfill.table.schema import Schema
 from tenfill.table.source import Dialect, Table, quoted, warn
 from tenfill.table.values import as_polars
@@ -33,6 +32,13 @@ class Features:
     numbers: Floats
     categories: Ints
 
+    def equals(self, other: "Features") -> bool:
+        """Whether both have the same columns, with the same gaps."""
+        same_numbers = np.array_equal(self.numbers, other.numbers, equal_nan=True)
+        return (
+            self.names == other.names and same_numbers and np.array_equal(self.categories, other.categories)
+        )
+
 
 def read_features(setting: Any, schema: Schema) -> tuple[Schema, list[Features | None]]:
     """The schema with its `described` labels, and each mode's features. Symmetric modes share theirs."""
@@ -47,7 +53,7 @@ def read_features(setting: Any, schema: Schema) -> tuple[Schema, list[Features |
         mode, table = schema.modes[index], _labels_first(given, schema, index)
         rows, new = _rows(table, schema, index, table.dialect if isinstance(given, Table) else None)
         features = _read_columns(table, rows, len(mode.labels))
-        if found[index] is not None and joblib.hash(found[index]) != joblib.hash(features):
+        if (earlier := found[index]) is not None and not earlier.equals(features):
             raise InputError(f"{mode.name!r} has two tables of features. Symmetric modes share one.")
         wider = replace(mode, positions=None, order=None).appended(new, None)
         for other in schema.symmetry.orbit(index):
@@ -153,15 +159,12 @@ def _read_column(table: Table, name: Any) -> Floats | Ints:
     if column.dtype != pl.String:
         return (column if column.dtype == pl.Decimal else column.to_physical()).cast(pl.Float64).to_numpy()
     is_text = not str(given.dtype).lower().startswith(("categor", "enum"))
-    if (
-        is_text
-        and column.cast(pl.Float64, strict=False).null_count() == column.null_count()
-        and not _has_codes(column)
-    ):
+    is_numeric = is_text and column.cast(pl.Float64, strict=False).null_count() == column.null_count()
+    if is_numeric and not has_codes(column):
         return parse_numbers(column, table.dialect).to_numpy()
     text = column.str.normalize("NFKC").str.strip_chars().set(is_missing_word(column), None)
     words = text.drop_nulls().unique().sort()
-    if is_text and len(words) and not _has_codes(words):
+    if is_text and len(words) and not has_codes(words):
         dates = interpret(words, None, ordered=False)[0]
         numbers = parse_numbers(words, table.dialect) if dates.dtype == pl.String else dates.to_physical()
         if numbers.null_count() <= max(len(words) > 2, len(words) // 10):
@@ -170,8 +173,3 @@ def _read_column(table: Table, name: Any) -> Floats | Ints:
                 warn(f"{stray} in column {name!r} of {table.name} is not a number, so it counts as a gap.")
             return text.replace_strict(words, numbers, default=None, return_dtype=pl.Float64).to_numpy()
     return text.rank("dense").fill_null(0).cast(pl.Int32).to_numpy() - 1
-
-
-def _has_codes(text: pl.Series) -> bool:
-    """Whether digits stand for categories, as 007 does."""
-    return text.str.contains(r"^0\d+$").any()

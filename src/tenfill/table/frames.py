@@ -125,11 +125,8 @@ def pandas_frame(*fillings: Filling) -> Any:
         head[name] = head[name].astype(shown.dtype)
     for name in table.source.frame.columns:
         # Beside the empty cells of added rows, plain integers would be rounded to floats.
-        if (
-            name not in table.modes
-            and isinstance(head[name].dtype, np.dtype)
-            and head[name].dtype.kind in "biu"
-        ):
+        kind = head[name].dtype
+        if name not in table.modes and isinstance(kind, np.dtype) and kind.kind in "biu":
             head[name] = pd.array(head[name].to_numpy())
     parts = [head]
     for coords, means, details in added_rows(fillings):

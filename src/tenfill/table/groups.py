@@ -46,7 +46,7 @@ class Groups:
     def of(table: EncodedTable, added: list[Ints], by: Any) -> "Groups":
         """`by` lists columns of labels, and dated modes with a period, as in "time:day"."""
         coords = np.concatenate([table.coords, *added])
-        keys = [_key(table, coords, item) for item in ([] if by is None else as_list(by))]
+        keys = [_key(table, coords, item) for item in as_list(by)]
         if len({key.name for key in keys}) < len(keys):
             raise InputError(f"Totals take each column once; got {listed(as_list(by))}.")
         codes = np.array([key.codes for key in keys], np.int32).reshape(len(keys), len(coords))
@@ -59,26 +59,16 @@ class Groups:
         result: dict[Any, Any] = {}
         is_polars = isinstance(given, pl.DataFrame)
         for key in self.keys:
-            column, codes = given[key.name], key.codes[self.first]
-            is_text = key.labels.dtype.kind == "M" and isinstance(column.head(1).to_list()[0], str)
+            column, labels, codes = given[key.name], key.labels, key.codes[self.first]
+            is_text = labels.dtype.kind == "M" and isinstance(column.head(1).to_list()[0], str)
             if is_polars:
-                shown = label_series(key.name, key.labels)
-                result[key.name] = (shown if is_text else polars_labels(plain(column), key.labels)).gather(
-                    codes
-                )
+                shown = label_series(key.name, labels) if is_text else polars_labels(plain(column), labels)
+                result[key.name] = shown.gather(codes)
             else:
-                result[key.name] = (key.labels if is_text else pandas_labels(column, key.labels).array).take(
-                    codes
-                )
+                result[key.name] = (labels if is_text else pandas_labels(column, labels).array).take(codes)
         headings = added_names(list(columns), list(result))
         result |= {headings[name]: column for name, column in columns.items()}
-        return pl.DataFrame(result, nan_to_null=True) if is_polars else _pandas(result)
-
-
-def _pandas(columns: Mapping[Any, Any]) -> Any:
-    import pandas as pd
-
-    return pd.DataFrame(columns)
+        return pl.DataFrame(result, nan_to_null=True) if is_polars else type(given)(result)
 
 
 def _key(table: EncodedTable, coords: Ints, item: Any) -> Key:

@@ -119,11 +119,7 @@ def as_text(labels: pl.Series, known: pl.Series | None = None) -> pl.Series:
     if labels.dtype == pl.String:
         return labels
     if labels.dtype == pl.Duration:
-        spans = (
-            labels.dt.total_nanoseconds()
-            if labels.dtype == pl.Duration("ns")
-            else labels.dt.total_microseconds() * 1000
-        )
+        spans = labels.dt.total_nanoseconds()
         hours, rest = spans.abs() // (3600 * 10**9), (spans.abs() % (3600 * 10**9)).cast(pl.Time)
         return (
             (spans < 0).replace_strict({True: "-", False: ""}, default=None)

@@ -13,7 +13,7 @@ import polars as pl
 from tenfill.errors import InputError
 from tenfill.table.columns import plain
 from tenfill.table.dates import column_dates
-from tenfill.table.numbers import are_years, looks_numeric, looks_plain
+from tenfill.table.numbers import are_years, is_monotonic, looks_numeric, looks_plain, rough_numbers
 from tenfill.table.profile import SAMPLE_ROWS, Profile
 from tenfill.table.request import EITHER, Request, free_columns, is_row_number, named_value
 from tenfill.table.schema import MAX_MODES
@@ -73,11 +73,7 @@ class _Reader:
         """The columns with the labels in front, if they stand after the series."""
         last = list(takewhile(lambda name: not self.profile(name).is_numeric, columns[:-MAX_MODES:-1]))[::-1]
         others = columns[: len(columns) - len(last)]
-        if (
-            not last
-            or not others
-            or not (self.profile(others[0]).is_measured or looks_numeric(str(others[0])))
-        ):
+        if not (last and others and (self.profile(others[0]).is_measured or looks_numeric(str(others[0])))):
             return columns
         are_series = all(self.profile(name).is_numeric for name in others[:_EXAMINED])
         return last + others if are_series and self._is_key(last) else columns
@@ -125,11 +121,9 @@ class _Reader:
         first, numbered = columns[0], list(filter(looks_numeric, columns))
         if not numbered or are_years(numbered):
             return False
-        rough = pl.Series(numbered).str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls()
-        cells = self.table.frame[numbered].head(100).cast(pl.String).unpivot()["value"]
-        cells = cells.str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls()
-        is_ordered = rough.is_sorted() or rough.is_sorted(descending=True)
-        if not is_ordered and len(cells) and rough.is_between(cells.min(), cells.max()).any():
+        below = self.table.frame[numbered].head(100).cast(pl.String).unpivot()["value"]
+        rough, cells = (rough_numbers(text).drop_nulls() for text in (pl.Series(numbered), below))
+        if not is_monotonic(rough) and len(cells) and rough.is_between(cells.min(), cells.max()).any():
             return True
         labels = self.table.frame[first].head(SAMPLE_ROWS).cast(pl.String)
         is_alike = re.search(r"\d", first) is not None and _shape(first) in map(_shape, labels[:10])

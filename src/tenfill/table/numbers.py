@@ -11,28 +11,8 @@ from tenfill.errors import InputError
 from tenfill.table.source import Dialect, quoted
 
 MISSING_WORDS = [
-    *[
-        "",
-        "-",
-        "--",
-        "---",
-        "\u2013",
-        "\u2014",
-        ".",
-        "..",
-        "...",
-        "\u2026",
-        ":",
-        "?",
-        "[x]",
-        "***",
-        "****",
-        "*****",
-        "\\n",
-        "<na>",
-        "(blank)",
-        "(null)",
-    ],
+    *["", "-", "--", "---", "\u2013", "\u2014", ".", "..", "...", "\u2026", ":", "?", "***", "****", "*****"],
+    *["[x]", "\\n", "<na>", "(blank)", "(null)"],
     *["na", "n/a", "n.a.", "n.a", "nan", "nd", "n/d", "n.d.", "nil", "none", "null", "missing", "unknown"],
     *["#n/a", "#na", "#nv", "#div/0!", "#null!", "#num!", "#value!"],
 ]
@@ -58,8 +38,28 @@ def looks_numeric(text: str) -> bool:
 def looks_plain(cell: object) -> bool:
     """Whether a cell holds a number or nothing."""
     if isinstance(cell, str):
-        return looks_numeric(cell) or cell.strip().lower() in MISSING_WORDS
+        return looks_numeric(cell) or looks_missing(cell)
     return cell is None or isinstance(cell, Real)
+
+
+def looks_missing(text: str) -> bool:
+    """`is_missing_word`, for one cell."""
+    return text.strip().lower() in MISSING_WORDS
+
+
+def has_codes(text: pl.Series) -> bool:
+    """Whether digits stand for categories, as 007 does."""
+    return text.str.contains(r"^0\d+$").any()
+
+
+def rough_numbers(text: pl.Series) -> pl.Series:
+    """Each entry as a float or null, whichever its decimal mark: enough to tell sizes and an order."""
+    return text.str.replace(",", ".").cast(pl.Float64, strict=False)
+
+
+def is_monotonic(numbers: pl.Series) -> bool:
+    """Whether numbers only rise or only fall, as the labels of an axis do."""
+    return numbers.is_sorted() or numbers.is_sorted(descending=True)
 
 
 def are_years(labels: Sequence[object]) -> bool:

@@ -53,9 +53,8 @@ class EmptyPlaces:
                 is_empty = missing.reshape(shape).all(axis=mode, keepdims=True)
                 rows = np.broadcast_to(is_empty, shape).ravel()
             else:
-                places = np.unique(cell_numbers(np.delete(table.coords, mode, axis=1)), return_inverse=True)[
-                    1
-                ]
+                others = np.delete(table.coords, mode, axis=1)
+                places = np.unique(cell_numbers(others), return_inverse=True)[1]
                 is_empty = np.bincount(places, ~missing) == 0
                 rows = is_empty[places]
             by_chance = len(rows) * missing.mean() ** (len(rows) / is_empty.size)

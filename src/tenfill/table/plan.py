@@ -1,6 +1,7 @@
 """All that is to be filled in one table: its columns of values, their wanted cells, and its layout."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -13,7 +14,7 @@ from tenfill.table.encoded import EncodedTable, counted
 from tenfill.table.places import EmptyPlaces
 from tenfill.table.quantities import Quantities
 from tenfill.table.request import Request, is_several, mode_position
-from tenfill.table.schema import MIN_MODES
+from tenfill.table.schema import Schema
 from tenfill.table.source import Table, quoted
 from tenfill.table.wanted import WantedCells
 from tenfill.table.wide import WideTable, encode
@@ -85,6 +86,16 @@ class Plan:
             return Quantities.of_mode(self.columns[0], self.across)
         return Quantities.of_columns(self.columns) if self.table.suffix else None
 
+    def remarks(self, fitted: Sequence[Schema]) -> list[str]:
+        """What there is to say of the places without a value, given the schemas of the `fitted` models."""
+        return [str(own) for places in self.places if (own := places.undescribed(fitted))]
+
+    def without_repeats(self) -> "Plan":
+        """The plan, less the listed cells that the table has a row for."""
+        listed = self.columns[0].listed
+        listed = listed[~self.table.has_cells(listed)]
+        return replace(self, columns=[replace(own, listed=listed) for own in self.columns])
+
 
 def _quantity_mode(table: EncodedTable, request: Request) -> int | None:
     """The mode that the request names, or else the one whose heading says that it names quantities."""
@@ -106,7 +117,7 @@ def _checked(table: EncodedTable, index: int, least: int) -> int:
         raise InputError("Quantities are either several columns of values or the labels of a mode, not both.")
     if mode.positions is not None or table.schema.symmetry.orbit(index)[1:]:
         raise InputError(f"{mode.name!r} is ordered or symmetric, so its labels cannot be quantities.")
-    if len(others) < max(MIN_MODES, 1 + (others[0].positions is None if others else 0)):
+    if len(others) < 2 and all(other.positions is None for other in others):
         raise InputError(f"A quantity needs two modes, or an ordered one, beside {mode.name!r}.")
     check_limit(len(mode.labels), MAX_QUANTITIES, f"{mode.name!r} names {{}} quantities")
     counts = np.bincount(table.observations.coords[:, index], minlength=len(mode.labels))

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from tenfill.table.numbers import FLAG, is_missing_word
+from tenfill.table.numbers import FLAG, has_codes, is_missing_word, is_monotonic, rough_numbers
 from tenfill.table.source import Table
 from tenfill.table.values import as_polars, missing_codes
 
@@ -15,7 +15,7 @@ _ROWS_READ = 1000
 FEW = 8  # With fewer distinct numbers than this, their variety says nothing.
 
 _NUMBER = r"^[^\pL\d]*\d[^\pL/:]*(?:[eE][-+]?\d+)?$"
-REMARKS = re.compile(r"\b(note|comment|remark|flag|status|qualifier)s?\b", re.IGNORECASE)
+REMARKS = re.compile(r"(\b|_)(note|comment|remark|flag|status|qualifier)s?(\b|_)", re.IGNORECASE)
 _PLACE_OR_TIME = re.compile(
     r"year|yyyy|yr|yy|quarter|month|mm|mo|week|day|dd|doy|hour|hh|hr|minute|time|record|index"
     r"|lat|latitude|lon|long|lng|longitude|elevation|altitude|(.*[ _])?(id|code)",
@@ -58,9 +58,8 @@ class Profile:
         spelled = column.unique(maintain_order=True)
         text = spelled.cast(pl.String).str.strip_chars().str.replace(FLAG, "${1}").str.replace(r"\.0$", "")
         is_blank = is_missing_word(text)
-        codes = [
-            code for code in missing_codes(missing) if not re.fullmatch(r"\d\d?", code)
-        ]  # 0 is also an hour.
+        # A code such as 0 is also an hour.
+        codes = [code for code in missing_codes(missing) if not re.fullmatch(r"\d\d?", code)]
         is_hole = is_blank | text.str.to_lowercase().is_in(codes).fill_null(False)
         is_number = (text.str.contains(_NUMBER) & ~text.str.contains(r"\d-\d|\.\d+\.\d{4}")).fill_null(False)
         words = spelled.filter(~is_number & ~is_hole)
@@ -70,21 +69,16 @@ class Profile:
             2 * column.is_in(words.implode()).sum() > known or (not is_number.any() and (~is_blank).sum() > 1)
         ):
             return Profile()
-        if not known and REMARKS.search(str(name).replace("_", " ")):
+        if not known and REMARKS.search(str(name)):
             return Profile()
         numbers = text.filter(is_number & ~is_hole)
-        if numbers.str.contains(r"^0\d+$").any():
+        if has_codes(numbers):
             return Profile(is_numeric=True, is_context=True)
         has_fractions = numbers.str.contains(r"[.,]\d*[1-9]").any()
         is_varied = len(numbers) >= FEW and len(numbers) > min(known / 5, 100)
-        rough = numbers.str.replace(",", ".").cast(pl.Float64, strict=False)
-        is_axis = not rough.has_nulls() and (rough.is_sorted() or rough.is_sorted(descending=True))
-        is_fine = (
-            has_fractions
-            and is_varied
-            and not is_axis
-            and 2 * sample.n_unique() > len(sample) * known / len(column)
-        )
+        is_axis = not (rough := rough_numbers(numbers)).has_nulls() and is_monotonic(rough)
+        is_fine = has_fractions and is_varied and not is_axis
+        is_fine = is_fine and 2 * sample.n_unique() > len(sample) * known / len(column)
         is_context = _PLACE_OR_TIME.fullmatch(str(name)) is not None
         return Profile(
             True, has_nulls or known < len(column), not known, is_context, has_fractions, is_varied, is_fine

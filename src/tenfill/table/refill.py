@@ -70,9 +70,6 @@ def pandas_values(column: Any, values: Floats, holes: Bools) -> Any:
         with suppress(TypeError, ValueError, OverflowError):
             return pd.Series(exact, dtype=column.dtype).array
         return exact
-    values = (
-        np.where(np.isnan(values), pd.to_numeric(column.astype(object), errors="coerce"), values)
-        if np.isnan(values).any()
-        else values
-    )
+    if (is_left := np.isnan(values)).any():
+        values = np.where(is_left, pd.to_numeric(column.astype(object), errors="coerce"), values)
     return pd.array(values, column.dtype) if column.dtype.kind == "f" else values

@@ -91,7 +91,7 @@ def free_columns(table: Table) -> list[Any]:
     """The columns that may have a role: all but remarks after the others, with no heading or named so."""
     columns = list(table.frame.columns)
     while len(columns) > 2 and not Profile.of(table, last := columns[-1]).is_numeric:
-        if not (UNNAMED.fullmatch(str(last)) or REMARKS.search(str(last).replace("_", " "))):
+        if not (UNNAMED.fullmatch(str(last)) or REMARKS.search(str(last))):
             break
         columns.pop()
     return columns
@@ -172,10 +172,7 @@ def cell_columns(cells: Table, modes: Sequence[Any]) -> list[Any]:
         )
     if not any(is_nameless) or len(columns) != len(modes) or set(columns) == set(modes):
         return [cells.column(mode) for mode in modes]
-    if (
-        cells.rows is not None
-        and any(map(looks_numeric, columns))
-        and columns != list("01234567"[: len(modes)])
-    ):
+    are_positions = columns == list(map(str, range(len(modes))))
+    if cells.rows is not None and any(map(looks_numeric, columns)) and not are_positions:
         raise InputError(f"{cells.name} starts with a cell. Give it a header, or use --header-row 0.")
     return columns

@@ -92,13 +92,15 @@ def has_name(wanted: str, names: Sequence[Any]) -> bool:
 
 
 def as_list(items: Any) -> list[Any]:
-    """Several names or positions, where one may stand alone."""
+    """Several names or positions, where one may stand alone and None stands for none."""
+    if items is None:
+        return []
     return [items] if isinstance(items, str) or not hasattr(items, "__iter__") else list(items)
 
 
 def by_mode(setting: Any, identify: Callable[[Any], Any]) -> dict[Any, Any]:
     """A list of modes, or a mapping from them, keyed by what `identify` makes of each."""
-    if setting is None or setting is False:
+    if setting is False:
         return {}
     pairs = setting.items() if isinstance(setting, Mapping) else [(mode, None) for mode in as_list(setting)]
     return {identify(mode): given for mode, given in pairs}

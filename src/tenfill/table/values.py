@@ -78,7 +78,7 @@ def check_exact(table: Table, name: Any, censored: Ints | None, reason: str) -> 
 
 def missing_codes(missing: Any) -> list[str]:
     """The user's codes for a missing value, as text in lower case."""
-    return [] if missing is None else [str(code).strip().lower() for code in as_list(missing)]
+    return [str(code).strip().lower() for code in as_list(missing)]
 
 
 def as_polars(column: Any, name: str) -> pl.Series:

@@ -11,7 +11,8 @@ import polars as pl
 from tenfill.arrays import Bools, Ints
 from tenfill.errors import InputError
 from tenfill.limits import MAX_GRID_CELLS, check_limit
-from tenfill.table.encoded import EncodedTable, cell_numbers
+from tenfill.runtime.threads import chunks
+from tenfill.table.encoded import EncodedTable, cell_numbers, count_cells, places_among
 from tenfill.table.problem import Problem, even_sample, observed_only
 from tenfill.table.ranges import Ticks
 from tenfill.table.request import mode_position
@@ -40,14 +41,14 @@ class Grid:
         stand_ins = [_stand_ins(table, mode) for (mode,) in modes]
         axes = [np.unique(codes[codes >= 0])[:, None] for codes in stand_ins]
         places = [
-            _places(axis[:, 0], codes[present[:, mode]])
+            places_among(codes[present[:, mode]], axis[:, 0])
             for (mode,), axis, codes in zip(modes, axes, stand_ins, strict=True)
         ]
         if within:
             numbers = cell_numbers(present[:, within])
             combinations, first = np.unique(numbers[:n_rows], return_index=True)
             modes, axes = [within, *modes], [present[first][:, within], *axes]
-            places = [_places(combinations, numbers), *places]
+            places = [places_among(numbers, combinations), *places]
         shape = [len(axis) for axis in axes]
         advice = "Narrow it with --within, or list the cells with --cells (within= and cells= in Python)."
         check_limit(prod(shape), MAX_GRID_CELLS, f"The grid of {_product(shape)} has {{}} cells", advice)
@@ -114,11 +115,7 @@ class WantedCells:
         table, is_whole = tables[0], np.logical_and.reduce([own.observed for own in tables])
         listed, rest = _new_cells(table, is_whole), None
         if grid or within is not None:
-            modes = (
-                sorted({mode_position(table.modes, mode) for mode in as_list(within)})
-                if within is not None
-                else []
-            )
+            modes = sorted({mode_position(table.modes, mode) for mode in as_list(within)})
             rest = Grid.of(table, modes, np.concatenate([table.coords, listed]))
             _warn_of_gaps(table, modes)
         wanted = [
@@ -129,13 +126,12 @@ class WantedCells:
         ]
         if not any(wanted) and rest is None and not allow_none and is_whole.all():
             shape = list(map(len, table.in_grid))
-            absent = prod(shape) - pl.Series(cell_numbers(table.coords)).n_unique()
             raise InputError(
                 f"There is nothing to fill: every row has a value. The grid of {_product(shape)} has "
-                f"{prod(shape):,} cells, of which {absent:,} are absent. Add them with --grid, perhaps "
-                "with --within; list some with --cells; add later times with --labels MODE=FIRST..LAST; or "
-                "give codes for missing values with --missing (in Python, grid=True, within=, cells=, "
-                "labels=, missing=)."
+                f"{prod(shape):,} cells, of which {table.n_absent:,} are absent. Add them with --grid, "
+                "perhaps with --within; list some with --cells; add later times with --labels "
+                "MODE=FIRST..LAST; or give codes for missing values with --missing (in Python, grid=True, "
+                "within=, cells=, labels=, missing=)."
             )
         return wanted
 
@@ -154,8 +150,7 @@ class WantedCells:
 
     def added(self) -> Iterator[Ints]:
         """The added cells, (m, n_modes), a chunk at a time."""
-        for start in range(0, len(self.listed), CELLS_PER_CHUNK):
-            yield self.listed[start : start + CELLS_PER_CHUNK]
+        yield from (self.listed[part] for part in chunks(len(self.listed), CELLS_PER_CHUNK))
         yield from self.grid or ()
 
     def sample(self) -> Ints:
@@ -218,10 +213,10 @@ def _stand_ins(table: EncodedTable, index: int) -> Ints:
     if (merged[codes[is_on]] == codes[is_on]).all() or table.schema.symmetry.orbit(index)[1:]:
         return plain
     coords = table.coords[merged[table.coords[:, index]] >= 0]
-    before = pl.Series(cell_numbers(coords)).n_unique()
+    before = count_cells(coords)
     coords[:, index] = merged[coords[:, index]]
     # A series with several times to a tick was read in bursts, and each of them counts.
-    return merged if pl.Series(cell_numbers(coords)).n_unique() > 0.9 * before else plain
+    return merged if count_cells(coords) > 0.9 * before else plain
 
 
 def _warn_of_gaps(table: EncodedTable, within: list[int]) -> None:
@@ -238,12 +233,6 @@ def _warn_of_gaps(table: EncodedTable, within: list[int]) -> None:
                     f"{mode.name!r} skips {gaps:,} step(s), which the grid leaves out. To fill them, give "
                     f"--labels {mode.name} (labels=[{mode.name!r}] in Python)."
                 )
-
-
-def _places(known: Ints, numbers: Ints) -> Ints:
-    """The place of each number among the sorted `known`, or -1."""
-    places = np.searchsorted(known, numbers).clip(max=len(known) - 1)
-    return np.where(known[places] == numbers, places, -1)
 
 
 def _product(shape: list[int]) -> str:

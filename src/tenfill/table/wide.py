@@ -133,12 +133,11 @@ class WideTable:
                 groups.setdefault(kind, []).append(index)
         for places in groups.values():
             names = [self.across[index] for index in places]
-            cells = (
-                stacked(self.table.frame[names]),
-                values[:, places].ravel("F"),
-                holes[:, places].ravel("F"),
+            cells = values[:, places].ravel("F"), holes[:, places].ravel("F")
+            filled = polars_values(
+                stacked(self.table.frame[names]), *cells, as_typed=as_typed, keeps_flags=True
             )
-            columns |= unstacked(polars_values(*cells, as_typed=as_typed, keeps_flags=True), names).to_dict()
+            columns |= unstacked(filled, names).to_dict()
         result = pl.DataFrame(list(columns.values()))
         if not filling.wanted.n_added:
             return result

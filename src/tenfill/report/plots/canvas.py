@@ -93,6 +93,14 @@ def name_axes(axes: Axes, x: str | None = None, y: str | None = None, title: str
     axes.set_title(title or "", fontsize=SMALL + 1, color=INK, loc="left")
 
 
+def name_panels(figure: Plot, x: str, y: str) -> None:
+    """Give panels of one kind their axis labels and their legend, once for all."""
+    figure.supxlabel(x, fontsize=SMALL + 0.5, color=INK)
+    figure.supylabel(y, fontsize=SMALL + 0.5, color=INK)
+    handles, names = figure.axes[0].get_legend_handles_labels()
+    figure.legend(handles, names, loc="outside upper center", ncols=4, frameon=False, fontsize=SMALL)
+
+
 def evenly(count: int, most: int) -> Ints:
     """At most `most` evenly spaced positions in range(count)."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)

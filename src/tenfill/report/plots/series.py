@@ -17,7 +17,17 @@ from tenfill.errors import InputError
 from tenfill.estimators.settings import whole_number
 from tenfill.limits import check_limit
 from tenfill.report.evaluation import Evaluation, estimate
-from tenfill.report.plots.canvas import INK, ORANGE, SMALL, Plot, caption, cell_caption, name_axes, panels
+from tenfill.report.plots.canvas import (
+    INK,
+    ORANGE,
+    SMALL,
+    Plot,
+    caption,
+    cell_caption,
+    name_axes,
+    name_panels,
+    panels,
+)
 from tenfill.report.plots.line import Line
 from tenfill.table.columns import read_columns
 from tenfill.table.dates import read_offsets
@@ -108,10 +118,7 @@ def plot_series(
         note = f"{len(shown.filled):,} of its {len(own.filled):,} points"
         note += f", and {shown.filled.sum():,} of its {own.filled.sum():,} fills" if own.filled.any() else ""
         axes.set_title(note if len(shown.filled) < len(own.filled) else "", loc="right", fontsize=SMALL)
-    figure.supxlabel(line.name, fontsize=SMALL + 0.5, color=INK)
-    figure.supylabel(caption(name), fontsize=SMALL + 0.5, color=INK)
-    handles, names = grid[0, 0].get_legend_handles_labels()
-    figure.legend(handles, names, loc="outside upper center", ncols=3, frameon=False, fontsize=SMALL)
+    name_panels(figure, line.name, caption(name))
     return figure
 
 
@@ -227,14 +234,8 @@ def _draw(axes: Axes, line: Line, codes: Ints, rows: _Rows) -> None:
     dense = len(codes) > _WINDOW
     for y, colour, name, run in ((seen, INK, "observed", 2), (fills, ORANGE, "filled", 3)):
         alone = ~np.isnan(y) & ~binary_opening(~np.isnan(y), np.ones(run))  # Too short a run to be seen.
-        style: dict[str, Any] = {
-            "color": colour,
-            "linewidth": 1,
-            "markersize": 4,
-            "markeredgewidth": 0,
-            "rasterized": dense,
-        }
-        axes.plot(x, y, marker="o", markevery=alone | (len(codes) < 80), label=name, **style)
+        dots: dict[str, Any] = {"markevery": alone | (len(codes) < 80), "markersize": 4, "markeredgewidth": 0}
+        axes.plot(x, y, "o-", color=colour, linewidth=1, rasterized=dense, label=name, **dots)
     if not np.isnan(lower).all() or not rows.filled.any():
         band: dict[str, Any] = {"color": ORANGE, "alpha": 0.25, "rasterized": dense}
         axes.fill_between(x, lower, upper, linewidth=0, label="interval", **band)

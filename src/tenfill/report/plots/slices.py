@@ -15,7 +15,6 @@ from tenfill.report.plots.canvas import (
     BLUE,
     INK,
     ORANGE,
-    SMALL,
     Plot,
     caption,
     cell_caption,
@@ -23,6 +22,7 @@ from tenfill.report.plots.canvas import (
     evenly,
     label_axis,
     name_axes,
+    name_panels,
     panels,
 )
 from tenfill.report.plots.line import Line
@@ -61,12 +61,8 @@ def plot_slices(evaluation: Evaluation, along: Any = None, count: int = 6) -> Pl
         )
     for axes in grid.flat[len(fibres) :]:
         axes.set_axis_off()
-    figure.supxlabel(
-        line.name if line else caption(mode_name(schema.modes[mode])), fontsize=SMALL + 0.5, color=INK
-    )
-    figure.supylabel(caption(evaluation.value), fontsize=SMALL + 0.5, color=INK)
-    handles, names = grid[0, 0].get_legend_handles_labels()
-    figure.legend(handles, names, loc="outside upper center", ncols=4, frameon=False, fontsize=SMALL)
+    across = line.name if line else caption(mode_name(schema.modes[mode]))
+    name_panels(figure, across, caption(evaluation.value))
     return figure
 
 
@@ -76,10 +72,8 @@ def _default_fibres(evaluation: Evaluation, count: int) -> tuple[int, list[Fibre
     modes = sorted(range(len(shape)), key=lambda m: shape[m] if positions[m] is None else -shape[m])
     for mode in modes:
         fibres = _choose_fibres(evaluation, mode, count)
-        if (
-            np.median([len(np.unique(Observations.join(f).coords[:, mode])) for f in fibres])
-            >= _ENOUGH_LABELS
-        ):
+        labels = [len(np.unique(Observations.join(fibre).coords[:, mode])) for fibre in fibres]
+        if np.median(labels) >= _ENOUGH_LABELS:
             return mode, fibres
     return modes[0], _choose_fibres(evaluation, modes[0], count)
 

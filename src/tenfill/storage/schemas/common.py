@@ -16,19 +16,13 @@ from tenfill.validation.footprint import Footprint, Ruler
 from tenfill.validation.report import Report
 from tenfill.validation.widening import Widening
 
+_MODE = ("name", "labels", "positions", "order", "keys", "notation")
+
 
 def write_common(model: Any) -> Section:
     """The sections that every completer has."""
     modes = [
-        Section(
-            name=m.name,
-            labels=m.labels,
-            positions=m.positions,
-            order=m.order,
-            keys=m.keys,
-            notation=m.notation,
-            zone=m.zone and Section(vars(m.zone)),
-        )
+        Section({key: getattr(m, key) for key in _MODE}, zone=m.zone and Section(vars(m.zone)))
         for m in model.schema_.modes
     ]
     swaps = np.array(model.schema_.symmetry.swaps)
@@ -47,16 +41,7 @@ def read_common(model: Any, stored: Section) -> Schema:
 def read_schema(stored: Section) -> Schema:
     """The labels among those sections."""
     modes = tuple(
-        Mode(
-            m["name"],
-            m["labels"],
-            m["positions"],
-            m["order"],
-            m["keys"],
-            m["notation"],
-            _read_zone(m.get("zone")),
-        )
-        for m in stored["modes"]
+        Mode(**{key: m[key] for key in _MODE}, zone=_read_zone(m.get("zone"))) for m in stored["modes"]
     )
     swaps = stored.array("swaps", np.int64, None, len(modes)).tolist()
     return Schema(modes, Symmetry(tuple(map(tuple, swaps))))
