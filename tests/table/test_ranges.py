@@ -63,6 +63,27 @@ def test_last_business_days_miss_only_whole_months():
     np.testing.assert_array_equal(added(times.delete(GONE)).astype("M8[M]"), utc(times[GONE]).astype("M8[M]"))
 
 
+@pytest.mark.parametrize("zone", [None, "Pacific/Auckland", "America/New_York"])
+@pytest.mark.parametrize("week", ["Mon Tue Wed Thu Fri", "Sun Mon Tue Wed Thu", "Mon Tue Wed Thu Fri Sat"])
+def test_business_days_gain_no_days_off(zone, week):
+    days = pd.bdate_range("2024-03-01", periods=50, freq="C", weekmask=week, tz=zone)
+    np.testing.assert_array_equal(added(days[:40].delete(GONE)), utc(days[GONE]))
+    ahead = added(days[:40], f"{days[0].date()}..{days[-1].date()}")
+    np.testing.assert_array_equal(ahead, utc(days[40:]))
+
+
+def test_the_hours_of_business_days_gain_no_weekend():
+    hours = pd.date_range("2024-03-18", "2024-04-13", freq="h", tz="Pacific/Auckland")
+    hours = hours[hours.day_of_week < 5]
+    np.testing.assert_array_equal(added(hours.delete(GONE)), utc(hours[GONE]))
+
+
+@pytest.mark.parametrize(("length", "gone"), [(12, [5, 6]), (24, range(3, 21)), (40, [5, 6, 12, 13])])
+def test_an_outage_is_no_weekend(length, gone):
+    days = pd.date_range("2024-01-01", periods=length)
+    np.testing.assert_array_equal(added(days.delete(gone)), utc(days[gone]))
+
+
 @pytest.mark.parametrize("series", [1, 8])
 @pytest.mark.parametrize("unit", ["s", "ms"])
 def test_jitter_and_strays_add_no_ticks(series, unit):
@@ -110,6 +131,12 @@ def test_a_grid_warns_of_the_ticks_that_no_clock_has():
     frame = pd.concat([pd.DataFrame({"time": own, "site": site}) for site, own in enumerate(times)])
     with pytest.warns(UserWarning, match="skips 4 step"):
         assert grid_of(frame.iloc[1:]) == [(TICKS[0], 0)]
+
+
+def test_a_grid_of_business_days_warns_of_no_weekend():
+    days = pd.bdate_range("2024-01-01", periods=20)
+    frame = pd.DataFrame({"time": days.repeat(2), "site": np.tile([0, 1], 20)})
+    assert grid_of(frame.iloc[1:]) == [(days[0], 0)]
 
 
 def test_each_reading_of_a_burst_is_a_cell():

@@ -13,6 +13,7 @@ from tenfill.limits import MAX_DECLARED_LABELS, check_limit
 from tenfill.table.columns import listed_labels
 from tenfill.table.dates import read_offsets
 from tenfill.table.mode import Mode
+from tenfill.table.order import seconds_of
 from tenfill.table.source import Dialect
 from tenfill.table.steps import TOLERANCE, regular_step
 from tenfill.table.zones import Zone
@@ -21,6 +22,7 @@ _MICRO = 10**6
 _HOUR, _DAY = 3600 * _MICRO, 86400 * _MICRO
 _MONTH = 31 * _DAY
 _SPARSE = 20  # Labels that lie this many ticks apart only happen to lie on those ticks.
+_CHANCE = 1e-3  # How seldom holes may be mistaken for days off.
 
 
 def declared_labels(mode: Mode, spec: Any, dialect: Dialect) -> Array:
@@ -89,9 +91,9 @@ class _Scale:
 
 @dataclass(frozen=True)
 class Ticks:
-    """The regular series that a mode's labels follow. Tick k lies at `origin` + k `step` on a `scale`."""
+    """The regular series that a `mode`'s labels follow. Tick k lies at `origin` + k `step` on a `scale`."""
 
-    name: str | int
+    mode: Mode
     scale: _Scale
     points: Ints
     origin: int
@@ -105,7 +107,7 @@ class Ticks:
         found = [
             replace(ticks, points=scale.points(own))
             for scale in _scales(keys, mode.zone)
-            if (ticks := _ticks(mode.name, scale, own, keys))
+            if (ticks := _ticks(mode, scale, own, keys))
         ]
         if not found:
             raise InputError(
@@ -131,18 +133,44 @@ class Ticks:
         return self.misses < 2 * TOLERANCE
 
     def missing(self, limits: Array | None = None) -> Array:
-        """The labels of the ticks that have none, among those that do or between two `limits`."""
+        """The labels of the ticks that have none, among those that do or between two `limits`.
+
+        A series of business days, or of any other part of the week, misses nothing on its days off.
+        """
         taken = self.numbers[self.is_on_tick]
         if limits is None:
             first, last = int(taken.min()), int(taken.max())
         else:
             low, high = (int(point) - self.origin for point in self.scale.points(limits))
             first, last = -int(-low // self.step), int(high // self.step)
-        check_limit(last - first + 1, MAX_DECLARED_LABELS, f"{str(self.name)!r} would have {{}} labels")
-        absent = np.setdiff1d(np.arange(first, last + 1), taken) * self.step
+        check_limit(last - first + 1, MAX_DECLARED_LABELS, f"{str(self.mode.name)!r} would have {{}} labels")
+        absent = np.setdiff1d(np.arange(first, last + 1), taken)
+        if self.mode.is_dated and self.step <= _DAY:
+            absent = absent[~_is_day_off(self._days(absent), np.unique(self._days(taken)))]
+        return self._labels(absent)
+
+    def _labels(self, numbers: Ints) -> Array:
+        spans = numbers * self.step
         return self.scale.labels(
-            self.origin + (absent if isinstance(self.step, int) else absent.round()).astype(np.int64)
+            self.origin + (spans if isinstance(self.step, int) else spans.round()).astype(np.int64)
         )
+
+    def _days(self, numbers: Ints) -> Array:
+        """The local date of each tick."""
+        return (self.mode.local(seconds_of(self._labels(numbers))) // 86400).astype(np.int64).astype("M8[D]")
+
+
+def _is_day_off(days: Array, seen: Array) -> Bools:
+    """Whether each of `days` is a weekday that the sorted dates `seen` skip, twice and beyond chance.
+
+    Only gaps of nothing but such weekdays count, since one long outage also skips some again and again.
+    """
+    week = np.isin(range(7), pl.Series(seen).dt.weekday() - 1)
+    steps = np.busday_count(seen[:-1], seen[1:], week)
+    skipped = np.diff(seen).astype(np.int64)[steps == 1] - 1
+    lacking = (steps.sum() - len(steps) + 1) / (steps.sum() + 2)  # The chance that a working day is a hole.
+    is_regular = np.count_nonzero(skipped) > 1 and lacking ** skipped.sum() < _CHANCE
+    return ~np.is_busday(days, week) & is_regular
 
 
 def _scales(keys: Array, zone: Zone | None) -> list[_Scale]:
@@ -158,17 +186,15 @@ def _scales(keys: Array, zone: Zone | None) -> list[_Scale]:
     return {"m": [_Scale("m8[us]")], "i": [_Scale(np.int64, 1)]}.get(keys.dtype.kind.replace("u", "i"), [])
 
 
-def _ticks(name: str | int, scale: _Scale, seen: Array, keys: Array) -> Ticks | None:
+def _ticks(mode: Mode, scale: _Scale, seen: Array, keys: Array) -> Ticks | None:
     """The ticks on one scale. Where a single label was `seen`, all the `keys` give the step."""
     points = np.unique(scale.points(seen if len(seen) > 1 else keys))
     gaps, is_time = np.diff(points), keys.dtype.kind in "Mm"
     if scale.months and len(gaps) and gaps.max() < 20 * _DAY:
         return None
     step: float = int(np.gcd.reduce(gaps)) or 1
-    origin, rough = (
-        int(scale.points(seen[:1])[0]),
-        None if (gaps == step).all() else regular_step(points / scale.per),
-    )
+    origin = int(scale.points(seen[:1])[0])
+    rough = None if (gaps == step).all() else regular_step(points / scale.per)
     if rough and rough[1] * scale.per > (1.5 if is_time else _SPARSE) * step:
         origin, step = round(rough[0] * scale.per), round(rough[1] * scale.per, 3)
         step = int(step) if step.is_integer() else step
@@ -177,7 +203,7 @@ def _ticks(name: str | int, scale: _Scale, seen: Array, keys: Array) -> Ticks | 
     if scale.months and (step % _MONTH or (scale.months == "end" and origin % _MONTH < 30 * _DAY)):
         return None
     # A short step runs on through a clock change.
-    return None if scale.zone and step <= _HOUR else Ticks(name, scale, points, origin, step)
+    return None if scale.zone and step <= _HOUR else Ticks(mode, scale, points, origin, step)
 
 
 def _month_start(months: Ints) -> Ints:
