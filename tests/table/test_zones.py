@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import xarray as xr
 from click.testing import CliRunner
 
 import tenfill
@@ -121,6 +122,41 @@ def test_complete_keeps_the_zone_and_fills_its_gaps(hold, wide):
     filled = tenfill.complete(hold(table.rename_axis(columns=None)), labels=["time"], method=model)
     assert_local(model)
     assert sorted(set(pl.DataFrame(filled)["time"].dt.epoch("s"))) == UTC.tolist()
+
+
+def across(times):
+    values = np.outer([1, 2, 3], 2 + np.sin(np.arange(30)))
+    values[1, 4] = np.nan
+    return pd.DataFrame(values, pd.Index(list("abc"), name="site"), times.rename("time"))
+
+
+@pytest.mark.parametrize("hold", [xr.DataArray, lambda frame: frame, pa.table])
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "+05:30"])
+def test_coordinates_and_headings_keep_the_zone(hold, zone):
+    times, model = HOURS.tz_convert(zone), tenfill.CPCompleter(1, 1e-6, n_jobs=1)
+    wall = times.tz_localize(None)
+    tenfill.complete(hold(across(times)), method=model)
+    np.testing.assert_array_equal(model.schema_.modes[1].local(UTC), wall.as_unit("s").asi8)
+    by = "series:day" if hold is pa.table else "time:day"
+    daily = tenfill.totals(hold(across(times)), by, method=model, level=None)
+    expected = (6 * pd.Series(2 + np.sin(np.arange(30)))).groupby(wall.date).sum()
+    np.testing.assert_allclose(daily["total"], expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize("holder", ["objects in pandas", "arrow in pandas", "categories"])
+def test_added_rows_keep_the_zone(holder):
+    table = long_table(HOLDERS[holder]["time"])
+    filled = tenfill.complete(table[:-1], grid=True, method="cp", rank=1, alpha=0.1)
+    assert filled["time"].iloc[-1].isoformat() == TEXT[-1]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_the_command_keeps_the_zone_of_headings(suffix, tmp_path):
+    source, model = tmp_path / f"in.{suffix}", tmp_path / "model"
+    getattr(across(HOURS), f"to_{suffix}")(source)
+    result = CliRunner().invoke(main, ["fit", str(source), "--method", "cp", "--rank", "1", "-o", str(model)])
+    assert result.exit_code == 0, result.output
+    np.testing.assert_array_equal(tenfill.load(model).schema_.modes[1].local(UTC), WALL)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])

@@ -19,6 +19,7 @@ from tenfill.table.columns import as_labels, label_series
 from tenfill.table.order import evident_positions
 from tenfill.table.request import is_several
 from tenfill.table.source import Dialect, Table, find_name, listed
+from tenfill.table.zones import Zone
 
 # What a cell holds that was never written. Bytes have no such value, since all of theirs may be data.
 _DEFAULT_FILLS = {
@@ -59,10 +60,21 @@ def _axis(array: Any, dimension: Any, is_listed: bool) -> pl.Series:
     index = array.indexes.get(dimension)
     if index is None or not index.is_unique or index.nlevels > 1 or index.hasnans:
         return positions(str(dimension), array.sizes[dimension])
+    if getattr(index, "tz", None) is not None:
+        return _zoned_axis(str(dimension), index)
     axis = label_series(str(dimension), as_labels(index.to_numpy()))
     if axis.dtype == pl.String and (is_listed or evident_positions(axis.to_numpy()) is None):
         return axis.cast(pl.Enum(axis))  # The axis itself gives an order, should one be asked for.
     return axis
+
+
+def _zoned_axis(name: str, index: Any) -> pl.Series:
+    """Moments in their named zone. polars has no other kind, so text carries a bare offset."""
+    zone = Zone.of_datetimes(index[:1])
+    if zone is None or zone.name is None:
+        return pl.Series(name, [moment.isoformat() for moment in index])
+    universal = label_series(name, index.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
+    return universal.dt.convert_time_zone(zone.name)
 
 
 def _masked(array: Any) -> Array:

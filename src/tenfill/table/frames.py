@@ -151,11 +151,11 @@ def pandas_labels(column: Any, shown: Array) -> Any:
         labels = pandas_labels(column.cat.categories.to_series(), shown)
         new = labels[~labels.isin(column.cat.categories)].unique()
         return labels.astype(column.iloc[:0].cat.add_categories(new).dtype)
-    if column.dtype == object:
-        return pd.Series(shown.tolist(), dtype=object)
     labels = pd.Series(shown)
-    if zone := getattr(column.dtype, "tz", None):
+    if shown.dtype.kind == "M" and (zone := getattr(column.iloc[0], "tzinfo", None)):
         labels = labels.dt.tz_localize("UTC").dt.tz_convert(zone)
+    elif column.dtype == object:
+        return pd.Series(as_objects(shown), dtype=object)
     with suppress(TypeError, ValueError):
         alike = labels.astype(column.dtype)
         if column.dtype.kind not in "iu" or (alike == labels).all():
