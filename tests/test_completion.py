@@ -237,6 +237,22 @@ def test_doubts_about_the_fit_are_warnings():
         tenfill.complete(np.array([[1, 2], [3, np.nan]]), **QUICK)
 
 
+def test_a_warning_points_at_the_call():
+    with pytest.warns(TenfillWarning, match="lower_2") as caught:
+        tenfill.complete(table().with_columns(lower=1), ["site", "day", "slot"], "riders", **QUICK)
+    assert {warning.filename for warning in caught} == {__file__}
+
+
+@pytest.mark.parametrize(("described", "advice"), [(30, []), (28, ["2 place(s) (12 cells)"])])
+def test_rows_that_features_describe_are_not_to_be_left_empty(described, advice, recwarn):
+    size = np.random.default_rng(0).uniform(1, 5, 30)
+    array = np.outer(size, np.arange(1.0, 7))
+    array[25:] = np.nan
+    tenfill.complete(array, features={0: size[:described]}, ordered=False, n_jobs=1)
+    texts = [str(warning.message) for warning in recwarn]
+    assert [text.partition(" never")[0] for text in texts if "leave_empty" in text] == advice
+
+
 @pytest.mark.parametrize(
     "wrong", [{"method": "best"}, {"rnak": 2}, {"level": 90}, {"repeats": "max"}, {"value": "x"}]
 )

@@ -119,8 +119,8 @@ def _in_memory(
         if estimates:
             write_estimates(estimates, fillings)
     say(f"Filled {len(plan):,} cell(s) from {plan.n_observed:,} observations of {plan}.")
-    for places in plan.places:
-        say(str(places))
+    for remark in plan.remarks([fit.model.schema_ for fit in fitted.fits]):
+        say(remark)
     return model
 
 

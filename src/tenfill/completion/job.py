@@ -52,8 +52,6 @@ class Job:
         dialect = replace(self.dialect, dates=self.dialect.dates or table.dialect.dates)
         request = replace(self.request, **changes)
         plan = Plan.of(replace(table, dialect=dialect), request, allow_whole=True, for_totals=for_totals)
-        for places in () if request.leave_empty else plan.places:
-            warn(str(places))
         advice = "The tenfill command streams larger results to a file."
         check_limit(plan.columns[0].n_added, MAX_CELLS_IN_MEMORY, "The result would gain {} rows", advice)
         return plan
@@ -66,7 +64,8 @@ class Job:
     def fit(self, plan: Plan) -> Fitted:
         """Fit the estimator, and warn of its doubts."""
         fitted = Fitted.of(plan, self.estimator(plan), keeps=not isinstance(self.method, str))
-        for doubt in fitted.doubts:
+        remarks = [] if self.request.leave_empty else plan.remarks([fit.model.schema_ for fit in fitted.fits])
+        for doubt in remarks + fitted.doubts:
             warn(doubt)
         return fitted
 

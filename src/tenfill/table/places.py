@@ -1,29 +1,27 @@
 """Places that never have a value, such as the land in a grid of the sea."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tenfill.arrays import Bools
 from tenfill.table.encoded import EncodedTable, cell_numbers
+from tenfill.table.schema import Schema
 
 
 @dataclass(frozen=True)
 class EmptyPlaces:
-    """`count` combinations of the other modes have no value `along` one. They hold these `rows`.
+    """`count` combinations of a `table`'s other modes have no value `along` one. They hold these `rows`."""
 
-    `value` names the column, if it is one of several.
-    """
-
-    value: Any
+    table: EncodedTable
     along: str | int
     count: int
     rows: Bools
     are_left: bool
 
     def __str__(self) -> str:
-        of = "" if self.value is None else f" of {self.value!r}"
+        of = f" of {self.table.value!r}" if self.table.suffix else ""
         found = (
             f"{self.count:,} place(s) ({self.rows.sum():,} cells) never have a value{of} along {self.along!r}"
         )
@@ -36,6 +34,21 @@ class EmptyPlaces:
         """The rows that are not to be filled."""
         return self.rows if self.are_left else None
 
+    def undescribed(self, fitted: Iterable[Schema]) -> "EmptyPlaces | None":
+        """The places that are left empty, or have no label that a `fitted` model knows by its features."""
+        if self.are_left:
+            return self
+        rows, own = self.rows.copy(), self.table.schema
+        for schema in fitted:
+            for mode in (mode for mode, labels in enumerate(schema.described) if labels):
+                index = own.index(schema.names[mode])
+                is_described = schema.described_codes(mode, own.modes[index].labels) >= 0
+                rows &= ~is_described[self.table.coords[:, index]]
+        count = (
+            self.count * int(rows.sum()) // int(self.rows.sum())
+        )  # The places of an array are of one size.
+        return replace(self, count=count, rows=rows) if count else None
+
     @staticmethod
     def of(table: EncodedTable, *, leave: bool) -> "EmptyPlaces | None":
         """The places along time; or else along the mode where chance explains them least.
@@ -46,7 +59,6 @@ class EmptyPlaces:
         if not missing.any() or not (leave or table.source.shape):
             return None
         times = [i for i, mode in enumerate(modes) if mode.is_dated or str(mode.name).lower() == "time"]
-        value = table.value if table.suffix else None
         best, surplus = None, -np.inf if leave else 0.0
         for mode in times[:1] or range(len(modes)):
             if shape := table.array_shape:
@@ -59,5 +71,5 @@ class EmptyPlaces:
                 rows = is_empty[places]
             by_chance = len(rows) * missing.mean() ** (len(rows) / is_empty.size)
             if rows.any() and (excess := rows.sum() - 10 * by_chance) > surplus:
-                best, surplus = EmptyPlaces(value, modes[mode].name, int(is_empty.sum()), rows, leave), excess
+                best, surplus = EmptyPlaces(table, modes[mode].name, int(is_empty.sum()), rows, leave), excess
         return best

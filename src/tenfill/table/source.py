@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import traceback
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -108,10 +109,9 @@ def by_mode(setting: Any, identify: Callable[[Any], Any]) -> dict[Any, Any]:
 
 def warn(message: str) -> None:
     """Give a TenfillWarning that points at the line which called tenfill."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("tenfill."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, TenfillWarning, stacklevel=level)
+    homes = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe())]
+    outermost = max(level for level, home in enumerate(homes, 1) if home.startswith("tenfill."))
+    warnings.warn(message, TenfillWarning, stacklevel=outermost + 1)
 
 
 def listed(items: Sequence[Any], most: int = 12) -> str:
