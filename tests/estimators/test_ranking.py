@@ -86,3 +86,11 @@ def test_a_drug_is_never_its_own_partner_but_a_dose_may_be(kind):
     assert model.top_k([[0.0, "e", 0.0]], 3)[0].tolist() == [[*"dcba", None]]
     assert model.top_k([[0.0, "new", 0.0]], 3, candidates=["new", "a"])[0].tolist() == [["a", None]]
     assert model.top_k([[1.0, "a", "b"]], 2)[0].tolist() == [[1.0, 0.5, 0.0]]
+
+
+def test_a_short_list_of_moments_holds_moments():
+    times = np.datetime64("2024-01-01T08:00", "ns") + np.arange(3) * np.timedelta64(1, "h")
+    X = pd.DataFrame({"site": list("aaabb"), "time": times[[0, 1, 2, 0, 1]]})
+    model = tenfill.CPCompleter(1, 0.1, holdout=None).fit(X, [1, 2, 3, 2, 4])
+    labels, _ = model.top_k([["b"]], "time", 2, exclude_observed=True)
+    assert labels.tolist() == [[pd.Timestamp("2024-01-01 10:00"), None]]

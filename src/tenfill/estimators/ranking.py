@@ -12,7 +12,7 @@ from tenfill.data.keys import fibre_keys
 from tenfill.errors import InputError
 from tenfill.estimators.inputs import read_modes
 from tenfill.runtime.threads import chunks, parallel_map
-from tenfill.table.columns import concatenate, listed_labels, union
+from tenfill.table.columns import as_objects, concatenate, listed_labels, union
 from tenfill.table.encoded import places_among
 from tenfill.table.mode import Mode
 from tenfill.table.schema import Cells, Schema
@@ -88,11 +88,11 @@ class Ranking:
         parallel_map(rank, chunks(len(keys), max(1, _BATCH_CELLS // size)))
         unseen = self.contexts.unseen[mode][-1 - self.choices[self.choices < 0]]
         seen = self.schema.modes[mode].labels[self.choices[self.choices >= 0]]
-        labels = concatenate([unseen, seen])[places]
-        if (short := np.isinf(scores)).any():
-            labels = labels.astype(object)
-            labels[short], scores[short] = None, np.nan
-        return labels[context], scores[context]
+        offered, short = concatenate([unseen, seen]), np.isinf(scores)
+        if short.any():
+            offered = np.fromiter([*as_objects(offered), None], object)
+            places[short], scores[short] = -1, np.nan
+        return offered[places[context]], scores[context]
 
 
 def _partners(schema: Schema, mode: int) -> list[int]:
