@@ -1,5 +1,7 @@
 import numpy as np
+import polars as pl
 import pytest
+from matplotlib.dates import date2num
 
 import tenfill
 from tenfill.report import evaluate, plots
@@ -61,8 +63,22 @@ def test_the_missing_pattern_counts_a_repeated_cell_once():
 
 def test_long_modes_are_binned_without_stripes():
     rows, columns = np.indices((250, 7)).reshape(2, -1)
-    density = binned_density(rows, columns, np.arange(250)[::-1], np.arange(7))
-    np.testing.assert_array_equal(density, np.ones((120, 7)))
+    np.testing.assert_array_equal(binned_density(rows, columns, (250, 7)), np.ones((120, 7)))
+
+
+@pytest.mark.parametrize("is_regular", [True, False])
+def test_the_missing_pattern_lies_on_a_true_time_axis(is_regular):
+    days = np.r_[0:10, 30:40] + (0 if is_regular else np.random.default_rng(0).random(20))
+    times = np.datetime64("2024-01-01T00:00:00") + (86400 * days).astype("m8[s]")
+    X = pl.DataFrame({"site": np.tile(np.arange(25), 20), "time": times.astype("M8[ms]").repeat(25)})
+    axes = plots.plot_missing(evaluate(X, np.arange(500) % 7, methods=["cp"], rank=1, alpha=1)).axes[0]
+    shares, ends = axes.images[0].get_array(), axes.images[0].get_extent()[:2]
+    edges = np.linspace(*ends, shares.shape[1] + 1) - date2num(np.datetime64("2024-01-01"))
+    middles, is_empty = (edges[1:] + edges[:-1]) / 2, shares.mask.all(axis=0)
+    np.testing.assert_allclose(middles[[0, -1]], days[[0, -1]], atol=1e-4)
+    assert is_empty[(middles > 11) & (middles < 29)].all()
+    assert not is_empty[(middles < 8) | (middles > 32)].any()
+    assert (shares == 100).all()
 
 
 def test_wording():

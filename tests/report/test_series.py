@@ -1,5 +1,6 @@
 """Series are drawn on their own clock, with the fills that were written."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from matplotlib.dates import date2num
 import tenfill
 from tenfill.report import evaluate, plots
 from tenfill.report.comparison import compare
-from tenfill.report.page import render_page
+from tenfill.report.page import _verdict, render_page
 from tenfill.report.wording import percent
 from tenfill.table.encoded import EncodedTable
 from tenfill.table.request import Request
@@ -117,6 +118,7 @@ def test_own_clocks_do_not_count_as_holes():
     evaluation = evaluate(X, np.cos(X.index), methods=["cp"], **SETTINGS)
     assert "90.0% of the cells" in evaluation.describe()[0]
     assert len(points(plots.plot_series(evaluation, [0]).axes[0].lines[1])[0]) == 60
+    assert (plots.plot_missing(evaluation).axes[0].images[0].get_array()[:2].filled(0) == 100).all()
 
 
 def test_baselines_that_only_a_report_has_are_shown(evaluated, monkeypatch):
@@ -124,6 +126,14 @@ def test_baselines_that_only_a_report_has_are_shown(evaluated, monkeypatch):
     monkeypatch.setattr(model, "report_", replace(model.report_, baselines={"novel": 12.5}, rank=None))
     assert "12.5 for novel" in str(evaluated)
     assert evaluated.to_dict()["methods"]["cp"]["rank"] is None
+
+
+@pytest.mark.parametrize(("error", "words"), [(2.0, "against 2"), (0.5, "no better than 0.5")])
+def test_the_verdict_heeds_the_baselines_of_series(evaluated, monkeypatch, error, words):
+    model, baselines = evaluated.best.model, {"mean": 0.1, "seasonal": 3.0, "interpolation": error}
+    assert "by itself" not in _verdict(evaluated)
+    monkeypatch.setattr(model, "report_", replace(model.report_, holdout_rmse=1.0, baselines=baselines))
+    assert f"it has 1, {words} for the interpolation baseline" in _verdict(evaluated)
 
 
 @pytest.mark.parametrize(
@@ -160,3 +170,4 @@ def test_one_series_alone_makes_a_page(holed):
     page = render_page(evaluate(known[["time"]], known["level"], methods=["auto"], n_jobs=1))
     assert page.count("<svg") >= 5
     assert "for interpolation" in page
+    assert re.search('class="verdict">[^<]* for the (interpolation|seasonal) baseline', page)

@@ -197,17 +197,12 @@ class Evaluation:
 
     def other_baselines(self) -> list[str]:
         """A sentence for each method whose own report has baselines that the table lacks."""
-        shown, sentences = {score.name for score in self.baselines}, []
-        for result in self.results:
-            report = result.model.report_
-            if own := [
-                f"{number(rmse)} for {name}" for name, rmse in report.baselines.items() if name not in shown
-            ]:
-                sentences.append(
-                    f"On the rows that {label_text(result.name)} held out by itself, its RMSE was "
-                    f"{number(report.holdout_rmse)}, beside {' and '.join(own)}."
-                )
-        return sentences
+        return [
+            f"On the rows that {label_text(result.name)} held out by itself, its RMSE was "
+            f"{number(result.model.report_.holdout_rmse)}, beside "
+            f"{' and '.join(f'{number(rmse)} for {name}' for name, rmse in own.items())}."
+            for result, own in own_baselines(self)
+        ]
 
     def table(self) -> list[list[str]]:
         """A header, then a row of formatted figures for each method and each baseline."""
@@ -257,6 +252,16 @@ def estimate(model: BaseCompleter, schema: Schema, coords: Ints, level: float) -
     """A model's mean and limits at cells coded by `schema`, which may have labels that it has not seen."""
     recoding = model.schema_.recoding([mode.labels for mode in schema.modes])
     return model.predict_cells(recoding(coords.T), level)
+
+
+def own_baselines(evaluation: Evaluation) -> list[tuple[Result, dict[str, float]]]:
+    """The methods whose own reports have baselines that the table lacks, and the errors of those."""
+    shown = {score.name for score in evaluation.baselines}
+    return [
+        (result, own)
+        for result in evaluation.results
+        if (own := {name: rmse for name, rmse in result.model.report_.baselines.items() if name not in shown})
+    ]
 
 
 def _steps_in(mode: Mode) -> int:

@@ -8,7 +8,7 @@ import jinja2
 import matplotlib.style
 
 from tenfill.report import plots
-from tenfill.report.evaluation import STABLE, Evaluation
+from tenfill.report.evaluation import STABLE, Evaluation, own_baselines
 from tenfill.report.plots.canvas import Plot
 from tenfill.report.plots.series import time_mode
 from tenfill.report.wording import congruence, label_text, local_label, mode_name, number, percent, shortened
@@ -40,13 +40,29 @@ def render_page(evaluation: Evaluation, title: str | None = None) -> str:
     environment.filters |= {
         function.__name__: function
         for function in (congruence, label_text, local_label, mode_name, number, percent, shortened)
-    } | {"svg": _svg}
+    } | {"svg": _svg, "verdict": _verdict}
     with matplotlib.style.context(["default", _SVG_STYLE]):
         along = time_mode(evaluation.schema, numbers=False)
         if along is None:  # The method may have found an order by itself.
             along = time_mode(evaluation.best.model.schema_, numbers=False)
         page = environment.get_template("page.html")
         return page.render(evaluation=evaluation, title=title, plots=plots, along=along, stable=STABLE)
+
+
+def _verdict(evaluation: Evaluation) -> str:
+    """The best method beside the best baseline of the table, and beside the best that the table lacks."""
+
+    def beside(rmse: float, baselines: dict[str, float]) -> str:
+        name = min(baselines, key=baselines.__getitem__)
+        word = "against" if rmse < baselines[name] else "no better than"
+        return f"{number(rmse)}, {word} {number(baselines[name])} for the {name} baseline"
+
+    best, listed = evaluation.best, {score.name: score.rmse for score in evaluation.baselines}
+    text = f"The best method, {best.name}, has an RMSE of {beside(best.rmse, listed)}."
+    for result, own in own_baselines(evaluation)[:1]:
+        figures = beside(result.model.report_.holdout_rmse, own)
+        text += f" On the rows that {result.name} held out by itself, it has {figures}."
+    return text
 
 
 def _svg(plot: Plot) -> str:

@@ -68,7 +68,7 @@ def plot_factors(source: Evaluation | CPCompleter, components: int = 4, stabilit
                 points = line.broken(shown, curve) if len(shown) == len(order) else (line.x[shown], curve)
                 axes.plot(*points, color=BLUE, linewidth=1.2, marker="." if len(shown) < 30 else "")
                 axes.axhline(0, color=GREY, linewidth=0.8)
-                line.mark(axes, shown, 3)
+                line.mark(axes.xaxis, shown, 3)
         partly = mode.positions is None and len(shown) < len(order)
         name_axes(row[0], y=caption(mode_name(mode), 18) + (f"\n{len(shown)} of {len(order):,}" * partly))
     for place, (column, component) in enumerate(zip(grid.T, heaviest, strict=True), start=1):

@@ -1,12 +1,12 @@
-"""An ordered mode as an x axis, on which a missing day leaves a gap."""
+"""An ordered mode as an axis, on which a missing day leaves a gap."""
 
 import datetime
 from functools import cached_property
 
 import numpy as np
 from matplotlib import dates
-from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.axis import Axis
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from tenfill.arrays import Floats, Ints
 from tenfill.report.plots.canvas import SMALL, caption, label_axis
@@ -47,13 +47,16 @@ class Line:
         return caption(mode_name(self.mode)) + (f" ({zone.name or 'local time'})" if zone else "")
 
     @cached_property
+    def lattice(self) -> tuple[float, float] | None:
+        """The origin and the step, if the labels are times or numbers in a regular series."""
+        return regular_step(self.positions) if self.mode.is_temporal or self.is_numeric else None
+
+    @cached_property
     def ticks(self) -> Ints:
         """The step of a regular series that each label stands for; in any other, its rank."""
-        if (lattice := regular_step(self.positions)) is None or not (
-            self.mode.is_temporal or self.is_numeric
-        ):
+        if self.lattice is None:
             return np.argsort(np.argsort(self.positions))
-        return np.rint((self.positions - lattice[0]) / lattice[1]).astype(np.int64)
+        return np.rint((self.positions - self.lattice[0]) / self.lattice[1]).astype(np.int64)
 
     def broken(self, codes: Ints, *columns: Floats) -> list[Floats]:
         """The x of labels that are in order, and columns beside it, with a NaN wherever steps are skipped.
@@ -64,16 +67,15 @@ class Line:
         places = np.flatnonzero(skips & (2 * skips.sum() < len(skips))) + 1
         return [np.insert(column, places, np.nan) for column in (self.x[codes], *columns)]
 
-    def mark(self, axes: Axes, codes: Ints, most: int) -> None:
-        """Give about `most` ticks to axes that show these labels, which are in order."""
+    def mark(self, axis: Axis, codes: Ints, most: int) -> None:
+        """Give about `most` ticks to an axis that shows these labels, which are in order."""
         if self.is_dated:
             locator = dates.AutoDateLocator(datetime.UTC, max(most // 3, 2), max(most + 1, 6))  # type: ignore[no-untyped-call]
-            axes.xaxis.set_major_locator(locator)
-            formatter = dates.ConciseDateFormatter(locator, datetime.UTC, *_DATE_FORMATS)  # type: ignore[no-untyped-call]
-            axes.xaxis.set_major_formatter(formatter)
-            axes.xaxis.get_offset_text().set_fontsize(SMALL)
+            axis.set_major_locator(locator)
+            axis.set_major_formatter(dates.ConciseDateFormatter(locator, datetime.UTC, *_DATE_FORMATS))  # type: ignore[no-untyped-call]
+            axis.get_offset_text().set_fontsize(SMALL)
         elif self.is_numeric:
-            axes.xaxis.set_major_locator(MaxNLocator(most, integer=self.mode.typed.dtype.is_integer()))
-            axes.ticklabel_format(axis="x", useOffset=False)
+            axis.set_major_locator(MaxNLocator(most, integer=self.mode.typed.dtype.is_integer()))
+            axis.set_major_formatter(ScalarFormatter(useOffset=False))
         else:
-            label_axis(axes.xaxis, self.mode, codes, most, room=8 * most, x=self.x)
+            label_axis(axis, self.mode, codes, most, room=8 * most, x=self.x)

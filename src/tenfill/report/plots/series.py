@@ -243,4 +243,4 @@ def _draw(axes: Axes, line: Line, codes: Ints, rows: _Rows) -> None:
     axes.margins(x=0.01)
     axes.locator_params("y", nbins=4)
     if len(codes):
-        line.mark(axes, codes, 10)
+        line.mark(axes.xaxis, codes, 10)

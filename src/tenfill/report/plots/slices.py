@@ -109,7 +109,7 @@ def _draw_fibre(
         x, mean, lower, upper = line.broken(codes, mean, lower, upper)
         axes.fill_between(x, lower, upper, color=BLUE, alpha=0.2, linewidth=0, label=interval)
         axes.plot(x, mean, color=BLUE, linewidth=1.3, label="estimate")
-        line.mark(axes, codes, 5)
+        line.mark(axes.xaxis, codes, 5)
     place = np.full(len(mode.labels), np.nan)
     place[codes] = along
     size = 12 if len(codes) < 70 else 5
