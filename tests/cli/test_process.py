@@ -37,6 +37,23 @@ def test_help_imports_nothing_numerical():
     assert not imported & {"numpy", "polars", "numba", "sklearn", "rich"}
 
 
+def test_a_text_file_is_read_and_written_without_the_libraries_of_other_formats():
+    code = """
+import sys
+from tenfill.cli.inputs import read_source
+from tenfill.formats.results import Destination
+from tenfill.table.plan import Plan
+plan = Plan.of(*read_source("in.csv", {}))
+Destination.of("out.csv", "").write([plan.table.source.frame])
+print(*sys.modules)
+"""
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    unwanted = "jinja2 matplotlib narwhals pandas pyarrow python_calamine scipy.stats sklearn"
+    unwanted += " tenfill.neighbors tenfill.sos xarray xlsxwriter"
+    assert "tenfill.formats.delimited" in loaded
+    assert not set(unwanted.split()) & set(loaded.split())
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_stop_during_the_write_leaves_the_earlier_file(folder, stop):
     def heed_ctrl_c():  # A test run in the background inherits it ignored.

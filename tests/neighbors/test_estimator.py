@@ -25,6 +25,12 @@ from tenfill.table.problem import Problem
 routes = pytest.mark.parametrize("walks", ["all", "tree"])
 
 
+@pytest.fixture
+def one_fold(monkeypatch):
+    """For tests of what holds exactly, however well the neighbourhoods are chosen."""
+    monkeypatch.setattr("tenfill.neighbors.search._MAX_FOLDS", 1)
+
+
 def smooth(shape, rows, seed=0, tied=()):
     """Cells, noisy values and noiseless values of a tensor that is smooth in hidden positions, and those."""
     rng = np.random.default_rng(seed)
@@ -170,6 +176,7 @@ def test_an_unseen_label_averages_over_its_mode():
 
 @routes
 @pytest.mark.parametrize(("offset", "scale"), [(1e9, 1.0), (0.0, 1e-150), (-5e150, 1e150)])
+@pytest.mark.usefixtures("one_fold")
 def test_units_do_not_matter(walks, offset, scale):
     X, y, _, _ = smooth((25, 20, 15), 2000)
     y = np.round(y * 1024) / 1024
@@ -196,6 +203,7 @@ def test_weights_and_repeats_count_as_measurements():
     np.testing.assert_allclose(model.explain((0, 0)).weights, [0.75, 0.25])
 
 
+@pytest.mark.usefixtures("one_fold")
 def test_the_scale_of_the_weights_does_not_matter():
     X, y, _, _ = smooth((25, 20, 15), 2000)
     weights = np.random.default_rng(0).uniform(0.2, 3, len(y))
@@ -240,6 +248,7 @@ def test_the_model_keeps_its_own_values():
     np.testing.assert_array_equal(model.predict(X), before)
 
 
+@pytest.mark.usefixtures("one_fold")
 def test_threads_do_not_change_the_result():
     X, y, _, _ = smooth((300, 50, 40), 9000)
     one, three = (NeighborCompleter(n_jobs=jobs).fit(X, y).predict(X) for jobs in (1, 3))

@@ -110,10 +110,11 @@ def test_each_route_narrows_the_gap_and_none_changes_the_fit(planted, setting, l
     np.testing.assert_array_equal(hurried.tensor_, usual.tensor_)
 
 
-def test_the_block_serves_sensing():
+def test_the_block_serves_sensing(monkeypatch):
+    monkeypatch.setattr("tenfill.sos.routes.step_work", lambda *_: np.inf)  # As for a large tensor.
     rng = np.random.default_rng(0)
-    tensor, X = orthogonal(rng, (16, 15, 14), [1])[0], rng.normal(size=(400, 16, 15, 14))
-    y = np.tensordot(X, tensor, 3) + 0.1 * rng.normal(size=400)
+    tensor, X = orthogonal(rng, (9, 8, 7), [1])[0], rng.normal(size=(150, 9, 8, 7))
+    y = np.tensordot(X, tensor, 3) + 0.1 * rng.normal(size=150)
     factored, auto = (SoSRegressor(alpha=0.06, solver=solver).fit(X, y) for solver in ("factored", "auto"))
     assert auto.certificate_.solver == "block"
     assert 0 < auto.certificate_.gap < factored.certificate_.gap

@@ -15,6 +15,7 @@ def fit_reference(case, degree, solver):
 
 @pytest.mark.parametrize(("degree", "solver"), [(4, "sdp"), (6, "sdp"), (4, "auto")])
 @pytest.mark.parametrize("case", REFERENCE["completion"])
+@pytest.mark.usefixtures("one_fold")
 def test_reference_optima(case, degree, solver):
     model, expected = fit_reference(case, degree, solver), case[f"loss_{degree}"]
     found = model.certificate_
@@ -26,6 +27,7 @@ def test_reference_optima(case, degree, solver):
 
 
 @pytest.mark.parametrize("case", REFERENCE["completion"])
+@pytest.mark.usefixtures("one_fold")
 def test_the_factored_route_is_open_just_where_the_degrees_differ(case):
     found = fit_reference(case, 6, "factored").certificate_
     assert found.status == ("optimal" if case["loss_4"] == case["loss_6"] else "bounded")
@@ -35,6 +37,7 @@ def test_the_factored_route_is_open_just_where_the_degrees_differ(case):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.usefixtures("one_fold")
 def test_neither_route_passes_the_other(seed):
     rng = np.random.default_rng(seed)
     shape = tuple(rng.integers(2, 5, 3))
@@ -136,6 +139,7 @@ def test_terms_pass_the_usual_limit_while_they_pay():
 
 @pytest.mark.parametrize("solver", ["auto", "factored"])
 @pytest.mark.parametrize("kind", ["offset", "spike", "signal"])
+@pytest.mark.usefixtures("one_fold")
 def test_optimal_is_true_beside_huge_values(kind, solver):
     rng = np.random.default_rng(0)
     cells = rng.permutation(np.argwhere(np.ones((7, 6, 5))))[:150]
@@ -167,6 +171,7 @@ def test_the_extremes_of_the_settings(solver):
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e-8, 1e8, 1e200])
+@pytest.mark.usefixtures("one_fold")
 def test_the_fit_scales_with_the_values(scale):
     case = REFERENCE["completion"][0]
     cells, values = case["coords"], np.array(case["values"])

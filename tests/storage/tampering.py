@@ -24,6 +24,18 @@ def rewrite(path, change, compression=zipfile.ZIP_STORED):
                 np.save(member, array)
 
 
+def with_array(path, folder, name, array):
+    """A copy of a file in which one array is another. The rest are copied unread."""
+    with zipfile.ZipFile(path) as given, zipfile.ZipFile(folder / "changed.tenfill", "w") as archive:
+        for own in given.namelist():
+            with archive.open(own, "w") as member:
+                if own == f"{name}.npy":
+                    np.save(member, array)
+                else:
+                    member.write(given.read(own))
+    return folder / "changed.tenfill"
+
+
 def first_of_each(names):
     """The arrays, without the blocks that repeat the first."""
     return [name for name in names if not re.search(r"blocks/[1-9]", name)]

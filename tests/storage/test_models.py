@@ -5,6 +5,7 @@ import itertools
 import json
 import shutil
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
 from storage.examples import EXAMPLES
-from storage.tampering import contents, first_of_each, rewrite
+from storage.tampering import contents, first_of_each, rewrite, with_array
 
 import tenfill
 from tenfill.storage.models import KINDS
@@ -23,9 +24,14 @@ from tenfill.storage.models import KINDS
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
+@cache
+def fitted(name):
+    return EXAMPLES[name].fitted()
+
+
 @pytest.fixture(scope="module", params=KINDS.values())
 def saved(request, tmp_path_factory):
-    model, path = EXAMPLES[request.param].fitted(), tmp_path_factory.mktemp("models") / "model.tenfill"
+    model, path = fitted(request.param), tmp_path_factory.mktemp("models") / "model.tenfill"
     model.save(path, observations=True)
     return model, path
 
@@ -86,16 +92,14 @@ def test_a_migrated_model_takes_in_rows_and_draws():
 
 @pytest.mark.parametrize("name", [name for name in EXAMPLES if "-" in name])
 def test_every_part_of_a_model_is_saved(name, tmp_path):
-    example = EXAMPLES[name]
-    model = example.fitted()
+    example, model = EXAMPLES[name], fitted(name)
     np.testing.assert_array_equal(
         example.answers(reloaded(model, tmp_path, observations=True)), example.answers(model)
     )
 
 
 def test_a_saved_model_does_not_depend_on_constants_in_the_code(tmp_path, monkeypatch):
-    example = EXAMPLES["Completer-residuals"]
-    model = example.fitted()
+    example, model = EXAMPLES["Completer-residuals"], fitted("Completer-residuals")
     expected, changed = example.answers(model), 0
     model.save(tmp_path / "model", observations=True)
     for name, module in sys.modules.items():
@@ -110,10 +114,8 @@ def test_a_saved_model_does_not_depend_on_constants_in_the_code(tmp_path, monkey
 
 @pytest.mark.parametrize("migrated", [False, True])
 def test_by_default_a_file_holds_no_residual_and_says_what_that_costs(migrated, tmp_path):
-    example = EXAMPLES["Completer-residuals"]
-    model = (
-        tenfill.load(FIXTURES / "version-1" / "Completer-residuals.tenfill") if migrated else example.fitted()
-    )
+    example, old = EXAMPLES["Completer-residuals"], FIXTURES / "version-1" / "Completer-residuals.tenfill"
+    model = tenfill.load(old) if migrated else fitted("Completer-residuals")
     whole = reloaded(model, tmp_path, observations=True)
     assert any(len(example.y) in array.shape for array in contents(tmp_path / "model.tenfill")[1].values())
     loaded = reloaded(whole, tmp_path)
@@ -128,7 +130,7 @@ def test_by_default_a_file_holds_no_residual_and_says_what_that_costs(migrated, 
 
 def test_a_neighbour_model_cannot_leave_its_observations_out(tmp_path):
     with pytest.raises(tenfill.InputError, match="cannot be saved without"):
-        EXAMPLES["NeighborCompleter"].fitted().save(tmp_path / "model", observations=False)
+        fitted("NeighborCompleter").save(tmp_path / "model", observations=False)
 
 
 def misfits(array):
@@ -146,8 +148,7 @@ def test_a_file_whose_arrays_disagree_is_refused_or_harmless(saved, tmp_path):
     _, originals = contents(saved[1])
     for position in first_of_each(originals):
         for misfit in misfits(originals[position]):
-            path = shutil.copy(saved[1], tmp_path)
-            rewrite(path, lambda _, arrays: arrays.__setitem__(position, misfit))  # noqa: B023
+            path = with_array(saved[1], tmp_path, position, misfit)
             with contextlib.suppress(tenfill.InputError):
                 assert answers(tenfill.load(path)).shape == shape
 
@@ -162,8 +163,7 @@ def test_stored_residuals_are_checked_against_the_labels(tmp_path):
     (position,) = (name for name in originals if name.endswith("/coords"))
     assert len(originals[position]) == len(X)
     for misfit in misfits(originals[position]):
-        path = shutil.copy(tmp_path / "model.tenfill", tmp_path / "changed")
-        rewrite(path, lambda _, arrays: arrays.__setitem__(position, misfit))  # noqa: B023
+        path = with_array(tmp_path / "model.tenfill", tmp_path, position, misfit)
         with pytest.raises(tenfill.InputError, match="does not hold a valid model"):
             tenfill.load(path)
 
