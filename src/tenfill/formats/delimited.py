@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
@@ -10,10 +9,9 @@ from typing import IO
 
 import numpy as np
 import polars as pl
-from charset_normalizer import from_bytes
 
 from tenfill.arrays import Ints
-from tenfill.errors import InputError, TenfillWarning
+from tenfill.errors import InputError
 from tenfill.formats.escaping import escaped, may_be_untidy, tidied
 from tenfill.formats.fields import (
     OPEN_QUOTE,
@@ -27,7 +25,7 @@ from tenfill.formats.fields import (
 from tenfill.formats.header import HEAD_ROWS, column_names, find_header, headings
 from tenfill.formats.margins import trim
 from tenfill.table.numbers import is_missing_word, looks_plain
-from tenfill.table.source import Dialect, Table
+from tenfill.table.source import Dialect, Table, warn
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 ROWS_PER_WRITE = 2**18
@@ -47,16 +45,17 @@ def to_utf8(data: bytes, encoding: str | None, name: str) -> bytes:
 
 
 def _decoded(data: bytes, name: str) -> bytes:
+    if data.isascii():
+        return data
+    from charset_normalizer import from_bytes
+
     # Labels are not prose, so no reading is ruled out, or preferred, for how it looks.
     matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=np.inf)
     match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     if match is None:
         raise _not_text(name)
     if match.encoding == "cp1252":
-        message = (
-            f"{name} was read as Windows-1252. If its labels look wrong, name its encoding with --encoding."
-        )
-        warnings.warn(message, TenfillWarning, stacklevel=2)
+        warn(f"{name} was read as Windows-1252. If its labels look wrong, name its encoding with --encoding.")
     return data if match.encoding == "utf_8" else str(match).encode()
 
 
@@ -77,11 +76,10 @@ def read_delimited(data: bytes, dialect: Dialect, name: str) -> Table:
     )
     # Comments may run on for pages, and hold anything. The header may be among the last of them.
     unread = data.count(b"\n", 0, top)
-    unread = (
-        max(unread - 4, 0)
-        if dialect.header_row is None
-        else min(unread, dialect.header_row - 1 if dialect.header_row else unread)
-    )
+    if dialect.header_row is None:
+        unread = max(unread - 4, 0)
+    elif dialect.header_row:
+        unread = min(unread, dialect.header_row - 1)
     start = len(b"".join(islice(io.BytesIO(data), unread)))
     header_row = dialect.header_row and dialect.header_row - unread
     ends = _head_ends(data, start, separator, header_row or 0)
@@ -96,10 +94,7 @@ def read_delimited(data: bytes, dialect: Dialect, name: str) -> Table:
     elif may_be_untidy(data, start, separator):
         frame = tidied(frame, unescape=not dialect.no_escape)
     names = (
-        tidied(pl.DataFrame({"names": names}), unescape=not dialect.no_escape)
-        .to_series()
-        .fill_null("")
-        .to_list()
+        tidied(pl.DataFrame({"name": names}), unescape=not dialect.no_escape)["name"].fill_null("").to_list()
     )
     frame.columns = column_names(names + [""] * (frame.width - len(names)), name)
     rows = np.arange(first_row, first_row + len(frame), dtype=np.uint32)
@@ -121,8 +116,7 @@ def _without_comments(body: bytes, separator: str, name: str) -> bytes:
     mark = re.escape(separator.encode())
     body, count = re.subn(rb"(?m)^ *#+(?: .*|[^\n%s]*)$" % mark, b"", body)
     if count:
-        message = f"{count:,} comment line(s) among the rows of {name} were left out."
-        warnings.warn(message, TenfillWarning, stacklevel=2)
+        warn(f"{count:,} comment line(s) among the rows of {name} were left out.")
     return body
 
 
@@ -177,11 +171,9 @@ def _check_short_rows(frame: pl.DataFrame, widths: Ints, first_row: int, name: s
                     "Add a separator for each empty cell."
                 )
     if short:
-        warnings.warn(
+        warn(
             f"{len(short):,} row(s) of {name} stop early, such as row {first_row + min(short)}. "
-            "Their last cells were taken as empty.",
-            TenfillWarning,
-            stacklevel=2,
+            "Their last cells were taken as empty."
         )
 
 

@@ -1,6 +1,5 @@
 """A filled table as the file that was asked for."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import prod
@@ -9,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Array
-from tenfill.errors import InputError, TenfillWarning
+from tenfill.errors import InputError
 from tenfill.formats.arrays import write_npy
 from tenfill.formats.files import ARRAY_FORMATS, TEXT_FORMATS, Destination
 from tenfill.formats.frostt import FROSTT, first_index
@@ -19,6 +18,7 @@ from tenfill.storage.atomic import replacing
 from tenfill.table.filling import Filling
 from tenfill.table.frames import added_names, polars_chunks, value_series
 from tenfill.table.plan import Plan
+from tenfill.table.source import warn
 from tenfill.table.wide import WideTable
 
 
@@ -28,12 +28,8 @@ def check_output(destination: Destination, plan: Plan) -> None:
     if plan.columns[1:] and destination.format in ("npy", "tns"):
         raise InputError(f"A .{destination.format} file holds one quantity. Write NetCDF or a table.")
     if destination.format in ARRAY_FORMATS:
-        check_limit(
-            prod(table.schema.shape),
-            MAX_CELLS_IN_MEMORY,
-            "The array would have {} cells",
-            "Write CSV or Parquet.",
-        )
+        cells = prod(table.schema.shape)
+        check_limit(cells, MAX_CELLS_IN_MEMORY, "The array would have {} cells", "Write CSV or Parquet.")
     frame = table.source.frame if wide is None else wide.table.frame
     destination.check(frame, len(frame) + wanted.n_added // (1 if wide is None else len(wide.across)))
 
@@ -56,17 +52,11 @@ def write_output(
 def write_estimates(destination: Destination, fillings: Sequence[Filling]) -> None:
     """Write each row in which a cell was filled, with the intervals. One quantity needs no mark."""
     tables = [filling.wanted.table for filling in fillings]
-    frame = (
-        tables[0].source.frame[tables[0].modes].with_columns(own.source.frame[own.value] for own in tables)
-    )
+    source = tables[0].source
+    frame = source.frame[tables[0].modes].with_columns(own.source.frame[own.value] for own in tables)
+    tables = [replace(own, source=replace(source, frame=frame), flags=None) for own in tables]
     bare = [
-        replace(
-            own,
-            wanted=replace(
-                own.wanted, table=replace(table, source=replace(table.source, frame=frame), flags=None)
-            ),
-        )
-        for own, table in zip(fillings, tables, strict=True)
+        replace(own, wanted=replace(own.wanted, table=t)) for own, t in zip(fillings, tables, strict=True)
     ]
     marks = list(added_names([f"filled{own.suffix}" for own in tables], frame.columns).values())
     chunks = (chunk.filter(pl.any_horizontal(chunk[marks])) for chunk in polars_chunks(*bare))
@@ -88,7 +78,7 @@ def _entries(filling: Filling) -> Iterator[pl.DataFrame]:
                 f"A .tns file has no labels, so those of {keys.name!r} are numbered from 1 in sorted order."
             )
         if message and table.source.shape is None:
-            warnings.warn(message, TenfillWarning, stacklevel=2)
+            warn(message)
     values = value_series(filling, as_typed=True)
     own = pl.DataFrame([*map(pl.Series.gather, indices, table.coords.T), values])
     yield own.filter(~np.isnan(filling.values()))

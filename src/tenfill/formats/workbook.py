@@ -3,7 +3,6 @@
 import datetime
 import io
 import tempfile
-import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable
@@ -12,13 +11,22 @@ from typing import IO, Any
 
 import numpy as np
 import polars as pl
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+from xlsxwriter import Workbook
+from xlsxwriter.exceptions import FileCreateError
 
-from tenfill.errors import InputError, LimitError, TenfillWarning
+from tenfill.errors import InputError, LimitError
 from tenfill.formats.formulas import uncomputed
 from tenfill.formats.header import HEAD_ROWS, find_header, headings
 from tenfill.formats.margins import trim
 from tenfill.limits import MAX_SHEET_CELLS, check_expansion, check_limit
-from tenfill.table.source import Dialect, Table, find_name, listed
+from tenfill.table.source import Dialect, Table, find_name, listed, warn
 
 # Text that a spreadsheet would show unchanged if it were stored as a number.
 _PLAIN_NUMBER = r"^(?:0|-?[1-9]\d*|-?(?:0|[1-9]\d*)\.\d*[1-9])$"
@@ -27,8 +35,6 @@ _DIGITS_SHOWN = 15
 
 def read_workbook(data: bytes, dialect: Dialect, name: str) -> Table:
     """One sheet's table. A column of numbers or of dates keeps its type, and any other becomes text."""
-    from python_calamine import CalamineError
-
     try:
         sheet, merged = _choose_sheet(data, dialect.sheet, name)
         formulas = uncomputed(data, sheet.name)
@@ -64,8 +70,6 @@ def read_workbook(data: bytes, dialect: Dialect, name: str) -> Table:
 
 def _choose_sheet(data: bytes, wanted: str | None, name: str) -> tuple[Any, list[Any]]:
     """The sheet asked for, or else the first visible one that could hold a table; and its merged cells."""
-    from python_calamine import CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum, SheetVisibleEnum
-
     if data.startswith(b"PK"):
         entries = zipfile.ZipFile(io.BytesIO(data)).infolist()
         check_expansion(sum(entry.file_size for entry in entries), len(data), name)
@@ -84,7 +88,7 @@ def _choose_sheet(data: bytes, wanted: str | None, name: str) -> tuple[Any, list
     empty = [sheet.name for sheet in sheets if not sheet.height]
     if others := [title for title in book.sheet_names if title not in (chosen.name, *empty)]:
         message = f"Sheet {chosen.name!r} of {name} was read. {listed(others)} will not be in the result."
-        warnings.warn(message + " Choose with --sheet." * (wanted is None), TenfillWarning, stacklevel=2)
+        warn(message + " Choose with --sheet." * (wanted is None))
     try:
         return chosen, book.get_sheet_by_name(chosen.name, load_merged_cells=True).merged_cell_ranges
     except MergedCellsNotSupported:
@@ -125,9 +129,6 @@ class _Exact(float):
 
 def write_workbook(chunks: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     """Write frames with the same columns as one sheet. Text is stored as text, never as a formula."""
-    from xlsxwriter import Workbook
-    from xlsxwriter.exceptions import FileCreateError
-
     frame = pl.concat(chunks, how="vertical_relaxed")
     packed = io.BytesIO()
     with tempfile.TemporaryDirectory() as scratch:

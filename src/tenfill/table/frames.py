@@ -1,6 +1,5 @@
 """Filled data frames: the table's own rows, and then those that it gains."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -9,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Array, Floats, Ints
-from tenfill.errors import TenfillWarning
 from tenfill.table.columns import as_objects, is_text, label_series, plain
 from tenfill.table.filling import Filling
 from tenfill.table.refill import as_kind, pandas_values, polars_values
 from tenfill.table.schema import Schema
+from tenfill.table.source import warn
 
 
 def added_names(names: Sequence[str], taken: Sequence[Any]) -> dict[str, str]:
@@ -25,8 +24,7 @@ def added_names(names: Sequence[str], taken: Sequence[Any]) -> dict[str, str]:
             number += 1
             headings[name] = f"{name}_{number}"
         if number > 1:
-            message = f"There already is a column {name!r}, so the new one is {headings[name]!r}."
-            warnings.warn(message, TenfillWarning, stacklevel=2)
+            warn(f"There already is a column {name!r}, so the new one is {headings[name]!r}.")
     return headings
 
 
@@ -127,11 +125,8 @@ def pandas_frame(*fillings: Filling) -> Any:
         head[name] = head[name].astype(shown.dtype)
     for name in table.source.frame.columns:
         # Beside the empty cells of added rows, plain integers would be rounded to floats.
-        if (
-            name not in table.modes
-            and isinstance(head[name].dtype, np.dtype)
-            and head[name].dtype.kind in "biu"
-        ):
+        kind = head[name].dtype
+        if name not in table.modes and isinstance(kind, np.dtype) and kind.kind in "biu":
             head[name] = pd.array(head[name].to_numpy())
     parts = [head]
     for coords, means, details in added_rows(fillings):
@@ -156,11 +151,11 @@ def pandas_labels(column: Any, shown: Array) -> Any:
         labels = pandas_labels(column.cat.categories.to_series(), shown)
         new = labels[~labels.isin(column.cat.categories)].unique()
         return labels.astype(column.iloc[:0].cat.add_categories(new).dtype)
-    if column.dtype == object:
-        return pd.Series(shown.tolist(), dtype=object)
     labels = pd.Series(shown)
-    if zone := getattr(column.dtype, "tz", None):
+    if shown.dtype.kind == "M" and (zone := getattr(column.iloc[0], "tzinfo", None)):
         labels = labels.dt.tz_localize("UTC").dt.tz_convert(zone)
+    elif column.dtype == object:
+        return pd.Series(as_objects(shown), dtype=object)
     with suppress(TypeError, ValueError):
         alike = labels.astype(column.dtype)
         if column.dtype.kind not in "iu" or (alike == labels).all():

@@ -1,6 +1,9 @@
-"""A table, and what is known of where it came from."""
+"""A table, what is known of where it came from, and the words in which a user is told of it."""
 
+import inspect
 import re
+import traceback
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -9,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tenfill.arrays import Ints
-from tenfill.errors import InputError
+from tenfill.errors import InputError, TenfillWarning
 
 UNNAMED = re.compile(r"unnamed_\d+")  # What a column without a heading is called.
 TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
@@ -90,16 +93,25 @@ def has_name(wanted: str, names: Sequence[Any]) -> bool:
 
 
 def as_list(items: Any) -> list[Any]:
-    """Several names or positions, where one may stand alone."""
+    """Several names or positions, where one may stand alone and None stands for none."""
+    if items is None:
+        return []
     return [items] if isinstance(items, str) or not hasattr(items, "__iter__") else list(items)
 
 
 def by_mode(setting: Any, identify: Callable[[Any], Any]) -> dict[Any, Any]:
     """A list of modes, or a mapping from them, keyed by what `identify` makes of each."""
-    if setting is None or setting is False:
+    if setting is False:
         return {}
     pairs = setting.items() if isinstance(setting, Mapping) else [(mode, None) for mode in as_list(setting)]
     return {identify(mode): given for mode, given in pairs}
+
+
+def warn(message: str) -> None:
+    """Give a TenfillWarning that points at the line which called tenfill."""
+    homes = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe())]
+    outermost = max(level for level, home in enumerate(homes, 1) if home.startswith("tenfill."))
+    warnings.warn(message, TenfillWarning, stacklevel=outermost + 1)
 
 
 def listed(items: Sequence[Any], most: int = 12) -> str:
