@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tenfill.cli.console import say
 from tenfill.cli.inputs import dialect_of, request_of
+from tenfill.data.dataset import MAX_GATHERED_ROWS
 from tenfill.errors import InputError
 from tenfill.formats.files import TABLE_FORMATS, Destination, format_of
 from tenfill.formats.folders import Partition, partitions_of
@@ -33,20 +35,25 @@ _WHOLE_TABLE_OPTIONS = (
 def on_cluster(
     source: str, options: Mapping[str, Any], destination: Destination | None = None
 ) -> Iterator[list[Partition] | None]:
-    """The partitions of `source`, with a client for the block; or None if no cluster is asked for."""
+    """The partitions of `source`, with a client for the block; or None if one process is to do the job."""
     if options["scheduler"] is None and options["workers"] is None:
         yield None
         return
     _check_options(options)
-    from tenfill.cluster.jobs import connected
-
     if not Path(source).is_dir() and format_of(source) != "parquet":
         raise InputError(f"A cluster reads a Parquet file or a folder of them, and {source} is neither.")
     partitions = partitions_of(source, dialect_of(options))
+    rows = sum(part.rows for part in partitions)
     if destination is not None:
         if destination.format not in TABLE_FORMATS:
             raise InputError("The result of a cluster is a table. Write Parquet, CSV, TSV or xlsx.")
-        destination.check(partitions[0].schema.to_frame(), sum(part.rows for part in partitions))
+        destination.check(partitions[0].schema.to_frame(), rows)
+    if options["workers"] is not None and rows <= MAX_GATHERED_ROWS:
+        say(f"{source} has only {rows:,} rows, so no workers are started: one process is quicker.")
+        yield None
+        return
+    from tenfill.cluster.jobs import connected
+
     with connected(options["scheduler"], options["workers"], options["jobs"]):
         yield partitions
 

@@ -116,7 +116,7 @@ class PartitionedTable:
         return self.survey.blank + len(self.table.listed)
 
     def problem(self) -> tuple[Problem, Recoding]:
-        """As `WantedCells.problem`. The observations stay on the workers."""
+        """As `WantedCells.problem`. Many observations stay on the workers."""
         table = self.table
         seen = [column.labels for column in _distinct(self.survey.seen, table.source.dialect)]
         recoding = table.schema.restricted(table.schema.recoding(seen, table.source.dialect).codes)

@@ -1,7 +1,7 @@
 """Parts that lie on workers, and the rounds that visit them.
 
-A bundle is a list of parts, held as the future of a pure function, so Dask can spill it to disk
-and can compute it again if its worker dies. A round is not made of tasks, though. It is one
+A bundle is a list of parts, held as the future of a task, so Dask can spill it to disk
+and it can be made again if its worker dies. A round is not made of tasks, though. It is one
 message to each worker, which works through the bundles that it holds and sends one reply. So a
 round takes a few milliseconds, its arguments travel once to a worker, the scheduler's work does not
 grow with the data, and no bundle is ever moved to even out a round.
@@ -13,24 +13,37 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, reduce
+from itertools import chain
 from traceback import format_tb
-from typing import Any
+from typing import Any, Protocol
 
 from distributed import Client, Future, Worker, get_client, rejoin, secede, wait
+from distributed.spill import SpillBuffer
+from distributed.utils import sync
 
-from tenfill.cluster.payloads import Snapshot
-from tenfill.cluster.workers import RELEASE, ask, check_release
+from tenfill.cluster.payloads import Bundle, Snapshot
+from tenfill.cluster.workers import RELEASE, ask, check_release, working
 from tenfill.errors import InputError
-from tenfill.runtime.threads import using_threads
 
 _FAILURES = 10  # Of one round. Beyond that, the round itself must be what kills the workers.
 _PAUSE = 0.2  # Seconds, in which the scheduler learns of a loss.
 _PULSE = 30.0  # Seconds between tasks that tell the scheduler that it is not idle.
+DYING = "Workers keep dying, perhaps for want of memory: {}"
 _GONE = "The observations are no longer on the cluster. Fit again, and keep its client open."
 
 Combine = Callable[[Any, Any], Any]
+
+host: ContextVar[Worker] = ContextVar("host")  # The worker on which a step is being taken.
+
+
+class Step(Protocol):
+    """What a round does with the parts of a bundle, or with the results of the step before."""
+
+    def each(self, parts: Iterator[Any], bundle: int) -> Iterator[Any]:
+        """The results for the bundle with this number, at least one."""
 
 
 @dataclass(frozen=True)
@@ -52,20 +65,14 @@ class Call:
                 first += len(part)
 
 
-def through(steps: Sequence[Call], parts: Sequence[Any], bundle: int) -> Iterator[Any]:
-    """A bundle's parts after these steps, one at a time."""
-    return reduce(lambda made, step: step.each(made, bundle), steps, iter(parts))
-
-
 class Bundles:
-    """Futures of payloads that each hold a list of parts. They are released with this object.
+    """The futures of some bundles. They are released with this object.
 
     A pickled copy reaches the same bundles from a worker, for as long as the original lives.
     """
 
     def __init__(self, futures: Sequence["Future[Any]"]) -> None:
         self.futures = list(futures)
-        self._keys = [future.key for future in futures]
         self._homes: list[str | None] = [None] * len(self.futures)
         self._pulse = time.monotonic()
 
@@ -77,7 +84,7 @@ class Bundles:
             raise InputError(_GONE)
         return client
 
-    def visit(self, steps: Sequence[Snapshot[Call]], combine: Combine | None = None) -> list[Any]:
+    def visit(self, steps: Sequence[Snapshot[Step]], combine: Combine | None = None) -> list[Any]:
         """Each bundle's list of results of the steps or, given `combine`, one result for each reply."""
         results: dict[int, Any] = {}
         waiting, failures = set(range(len(self.futures))), 0
@@ -85,13 +92,15 @@ class Bundles:
             homes = self.locate()
             plan: dict[str, dict[int, Any]] = {}
             for index in sorted(waiting):
-                plan.setdefault(homes[index], {})[index] = self._keys[index]
+                plan.setdefault(homes[index], {})[index] = self.futures[index].key
             replies = self.client.run(_visit, _Round(RELEASE, plan, steps, combine), on_error="return")
             for address in plan.keys() & replies.keys():
                 if isinstance(reply := replies[address], BaseException):
                     failures += 1
-                    if not isinstance(reply, OSError) or failures > _FAILURES * len(replies):
+                    if not isinstance(reply, OSError):
                         raise reply
+                    if failures > _FAILURES * len(replies):
+                        raise InputError(DYING.format(reply)) from reply
                 elif isinstance(answer := reply.open(), Exception):
                     raise answer
                 else:
@@ -107,22 +116,32 @@ class Bundles:
 
     def locate(self) -> list[Any]:
         """The worker that holds each bundle, once all are computed. Raises the error of any that failed."""
-        homes = self._homes
+        homes, failures = self._homes, 0
         while None in homes:
             held = ask(self.client, "who_has", keys=self._keys)
             homes = [min(held[key], default=None) for key in self._keys]
-            if None in homes:
-                self._await()
+            if None in homes and (failed := self._await()):
+                failures += 1
+                if failures > _FAILURES:
+                    raise InputError(DYING.format(self.futures[failed[0]].exception()))
+                self.mend(failed)
         self._homes = homes
         return homes
 
-    def _await(self) -> None:
+    def mend(self, failed: Sequence[int]) -> None:
+        """Replace the futures with these numbers, which have failed, or else raise their error."""
+        self.futures[failed[0]].result()
+
+    @property
+    def _keys(self) -> list[Any]:
+        return [future.key for future in self.futures]
+
+    def _await(self) -> list[int]:
+        """Wait for the bundles, and give the numbers of those that failed."""
         if self.futures[0].client:
-            for future in wait(self.futures).done:
-                if future.status == "error":
-                    future.result()
+            wait(self.futures)
             time.sleep(_PAUSE / 20)
-            return
+            return [index for index, future in enumerate(self.futures) if future.status == "error"]
         # A copy owns no futures, so it can only ask after them.
         states = ask(self.client, "get_task_status", keys=self._keys)
         if {None, "released", "erred"} & set(states.values()):
@@ -132,6 +151,7 @@ class Bundles:
                 secede()
                 stack.callback(rejoin)
             time.sleep(_PAUSE)
+        return []
 
 
 @dataclass(frozen=True)
@@ -140,7 +160,7 @@ class _Round:
 
     release: str
     plan: dict[str, dict[int, Any]]
-    steps: Sequence[Snapshot[Call]]
+    steps: Sequence[Snapshot[Step]]
     combine: Combine | None
 
 
@@ -161,30 +181,39 @@ async def _work_through(round: _Round, dask_worker: Worker) -> tuple[list[int], 
     visited: list[int] = []
     results: dict[int, Any] = {}
 
-    def work(lane: int, index: int, parts: list[Any]) -> None:
-        with using_threads(1):
-            if round.combine is None:
-                results[index] = list(through(steps, parts, index))
-                return
-            for result in through(steps, parts, index):
-                results[lane] = round.combine(results[lane], result) if lane in results else result
-
-    async def follow(indices: list[int]) -> None:
-        for index in indices:
-            if (payload := _fetch(dask_worker, keys[index])) is not None:
-                await asyncio.wrap_future(_threads(threads).submit(work, indices[0], index, payload.value))
+    def work(indices: list[int]) -> None:
+        host.set(dask_worker)
+        with working():
+            for index in indices:
+                if (bundle := sync(dask_worker.loop, _fetch, dask_worker, keys[index])) is None:
+                    continue
+                made = reduce(lambda parts, step: step.each(parts, index), steps, iter(bundle))
+                if round.combine is None:
+                    results[index] = list(made)
+                else:
+                    earlier = [results.pop(indices[0])] if indices[0] in results else []
+                    results[indices[0]] = reduce(round.combine, chain(earlier, made))
                 visited.append(index)
 
-    await asyncio.gather(*(follow(list(keys)[lane::threads]) for lane in range(threads)))
+    lanes = [list(keys)[lane::threads] for lane in range(min(threads, len(keys)))]
+    await asyncio.gather(*(asyncio.wrap_future(_threads(threads).submit(work, lane)) for lane in lanes))
     if round.combine is not None and results:
         results = {min(results): reduce(round.combine, (results[lane] for lane in sorted(results)))}
     return visited, results
 
 
-def _fetch(worker: Worker, key: Any) -> Any:
-    """A bundle, or None. One on disk stays there: in memory, it would push out the next one needed."""
-    on_disk = getattr(worker.data, "disk", {})
-    return on_disk[key] if key in on_disk else worker.data.get(key)
+async def _fetch(worker: Worker, key: Any) -> Bundle[Any] | None:
+    """A bundle, or None. One on disk is mapped and stays there: in memory, it would push out the next."""
+    data: Any = worker.data
+    if not isinstance(data, SpillBuffer) or key not in data.disk:
+        return data.get(key)
+    disk: Any = data.disk
+    files = disk.data.d
+    before, files.memmap = files.memmap, True
+    try:
+        return disk[key]
+    finally:
+        files.memmap = before
 
 
 # Not the worker's own threads: tasks that predict from the observations wait for rounds on those.

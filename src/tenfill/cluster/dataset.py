@@ -6,14 +6,17 @@ from itertools import accumulate
 from typing import Any, TypeVar
 
 from tenfill.arrays import Ints
-from tenfill.cluster.bundles import Bundles, Call, Combine
+from tenfill.cluster.bundles import Bundles, Call, Combine, Step
 from tenfill.cluster.payloads import Snapshot
-from tenfill.cluster.shuffle import Grouping, shuffle
-from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset, Parts
+from tenfill.cluster.shuffle import Shuffled
+from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset, LocalDataset, Parts
 from tenfill.data.observations import Observations
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
+
+# A fit makes thousands of rounds. On no more rows than these, their messages take longer than their work.
+MAX_LOCAL_ROWS = MAX_GATHERED_ROWS
 
 
 class ClusterParts(Parts[Part]):
@@ -23,7 +26,7 @@ class ClusterParts(Parts[Part]):
     as the data, which costs more than the steps do once it no longer fits.
     """
 
-    def __init__(self, bundles: Bundles, steps: Sequence[Snapshot[Call]] = ()) -> None:
+    def __init__(self, bundles: Bundles, steps: Sequence[Snapshot[Step]] = ()) -> None:
         self.bundles, self.steps = bundles, steps
 
     def map(self, function: Callable[..., Result], *args: Any) -> list[Result]:
@@ -37,7 +40,7 @@ class ClusterParts(Parts[Part]):
     def fold(self, combine: Combine, function: Callable[..., Any], *args: Any) -> Any:
         return reduce(combine, self.bundles.visit(self._then(Call(function, args)), combine))
 
-    def _then(self, step: Call) -> list[Snapshot[Call]]:
+    def _then(self, step: Step) -> list[Snapshot[Step]]:
         return [*self.steps, Snapshot.of(step)]
 
 
@@ -45,7 +48,7 @@ class ClusterDataset(ClusterParts[Observations], Dataset):
     """Observations on the workers of a cluster."""
 
     def __init__(
-        self, shape: tuple[int, ...], bundles: Bundles, steps: Sequence[Snapshot[Call]] = ()
+        self, shape: tuple[int, ...], bundles: Bundles, steps: Sequence[Snapshot[Step]] = ()
     ) -> None:
         super().__init__(bundles, steps)
         self.shape = shape
@@ -69,6 +72,10 @@ class ClusterDataset(ClusterParts[Observations], Dataset):
     def is_gatherable(self) -> bool:
         return self.size <= MAX_GATHERED_ROWS
 
+    def placed(self) -> Dataset:
+        """The same rows where they are fitted soonest: in this process, if they are few."""
+        return LocalDataset(self.collect()) if self.size <= MAX_LOCAL_ROWS else self
+
     def transform(self, function: Callable[..., Observations], *args: Any) -> "ClusterDataset":
         return ClusterDataset(self.shape, self.bundles, self._then(Call(function, args)))
 
@@ -78,4 +85,4 @@ class ClusterDataset(ClusterParts[Observations], Dataset):
     def regroup(
         self, route: Callable[[Observations], Ints], groups: int, build: Callable[[int, Observations], Result]
     ) -> ClusterParts[Result]:
-        return ClusterParts(shuffle(self.bundles, self.size, Grouping(self.steps, route, groups, build)))
+        return ClusterParts(Shuffled(self.bundles, self.steps, self.size, route, groups, build))

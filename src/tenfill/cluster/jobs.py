@@ -1,7 +1,6 @@
 """A client for one command, and plain jobs over the partitions of a table."""
 
 import logging
-import signal
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,11 +9,11 @@ from typing import TypeVar
 import dask.bag
 from distributed import Client, Future, KilledWorker, LocalCluster, Security
 
-from tenfill.cluster.bundles import Bundles
+from tenfill.cluster.bundles import DYING, Bundles
 from tenfill.cluster.dataset import ClusterDataset
-from tenfill.cluster.payloads import Payload
-from tenfill.cluster.workers import Workers, active_client, share
-from tenfill.data.dataset import parts_of
+from tenfill.cluster.payloads import Bundle, Payload
+from tenfill.cluster.workers import Workers, active_client, share, working
+from tenfill.data.dataset import Dataset, parts_of
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError
 from tenfill.runtime.threads import thread_count
@@ -23,6 +22,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 10
+# Ctrl-C reaches local workers too. The driver stops them, without a traceback from each. As a preload,
+# this also runs in a worker that replaces a lost one.
+_IGNORE_INTERRUPTS = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
 @contextmanager
@@ -30,6 +32,8 @@ def connected(scheduler: str | None, workers: int | None, n_jobs: int | None) ->
     """A client of the `scheduler`, or else of new `workers` on loopback that share `n_jobs` threads."""
     with ExitStack() as stack:
         if scheduler is None:
+            # Or a worker that is slow to restart would be given up, and the job would wait for it.
+            stack.enter_context(dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}))
             cluster = LocalCluster(
                 n_workers=workers,
                 threads_per_worker=max(1, thread_count(n_jobs) // (workers or 1)),
@@ -38,9 +42,9 @@ def connected(scheduler: str | None, workers: int | None, n_jobs: int | None) ->
                 dashboard_address=None,
                 scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # Or its health checks claim 8787.
                 silence_logs=logging.CRITICAL,
+                preload=[_IGNORE_INTERRUPTS],
             )
             client = stack.enter_context(Client(stack.enter_context(cluster)))
-            client.run(_ignore_interrupts)
         else:
             try:
                 client = stack.enter_context(Client(scheduler, timeout=_CONNECT_SECONDS))
@@ -49,12 +53,7 @@ def connected(scheduler: str | None, workers: int | None, n_jobs: int | None) ->
         try:
             yield client
         except KilledWorker as error:
-            raise InputError(f"Workers keep dying, perhaps for want of memory: {error}") from None
-
-
-def _ignore_interrupts() -> None:
-    """Ctrl-C reaches local workers too. The driver stops them, without a traceback from each."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+            raise InputError(DYING.format(error)) from None
 
 
 def fold(
@@ -67,17 +66,17 @@ def fold(
 
 def dataset_of(
     function: Callable[[Item], Observations], items: Sequence[Item], shape: tuple[int, ...]
-) -> ClusterDataset:
-    """The observations `function(item)` of each item in turn, which stay on the workers."""
+) -> Dataset:
+    """The observations `function(item)` of each item in turn, which stay on the workers unless they are few."""
     client = active_client()
     parts = client.map(_parts, list(map(Payload, items)), function=share(client, function), pure=False)
-    return ClusterDataset(shape, Bundles(parts))
+    return ClusterDataset(shape, Bundles(parts)).placed()
 
 
 def _parts(
     item: Payload[Item], function: Payload[Callable[[Item], Observations]]
-) -> Payload[list[Observations]]:
-    return Payload(parts_of(_call(function, item)))
+) -> Bundle[Observations]:
+    return Bundle.of(parts_of(_call(function, item)))
 
 
 def stream(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
@@ -94,4 +93,5 @@ def stream(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterato
 
 
 def _call(function: Payload[Callable[[Item], Result]], item: Payload[Item]) -> Result:
-    return function.value(item.value)
+    with working():
+        return function.value(item.value)

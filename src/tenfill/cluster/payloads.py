@@ -1,10 +1,12 @@
 """Values on their way between processes.
 
-Dask hands over arrays that may be read-only, and the kernels are compiled for writable ones.
+Dask hands over arrays that may be read-only or unaligned, and the kernels are compiled for neither.
 """
 
+import mmap
 import pickle
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -14,6 +16,8 @@ import numpy as np
 from tenfill.arrays import Array
 
 Value = TypeVar("Value")
+
+_ALIGNMENT = 16  # Bytes, as NumPy aligns a new array.
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,44 @@ class Payload(Generic[Value]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return unpack, _take_apart(self.value)
+
+
+@dataclass(frozen=True)
+class Bundle(Generic[Value]):
+    """Parts that Dask holds, each as a pickle and the bytes of its arrays.
+
+    They are put together one at a time as they are read, so Dask moves, spills and reads them back as they are.
+    """
+
+    parts: Sequence[tuple[bytes, Sequence[Array]]]
+
+    @staticmethod
+    def of(parts: Iterable[Value]) -> "Bundle[Value]":
+        """A copy of `parts`. It lies outside the heap, so the system gets its memory back when it is spilled."""
+        apart = list(map(_take_apart, parts))
+        copies = iter(_in_one_block([buffer for _, buffers in apart for buffer in buffers]))
+        return Bundle([(header, [next(copies) for _ in buffers]) for header, buffers in apart])
+
+    def __iter__(self) -> Iterator[Value]:
+        return (pickle.loads(header, buffers=map(_usable, buffers)) for header, buffers in self.parts)
+
+    def __sizeof__(self) -> int:
+        return sum(len(header) + sum(map(len, buffers)) for header, buffers in self.parts)
+
+
+def _in_one_block(buffers: Sequence[Array]) -> list[Array]:
+    starts = np.cumsum([0, *(len(buffer) + -len(buffer) % _ALIGNMENT for buffer in buffers)])
+    block = mmap.mmap(-1, int(starts[-1]) + 1, access=mmap.ACCESS_COPY)
+    with suppress(AttributeError, OSError):  # Where the system has large pages, they spare most faults.
+        block.madvise(mmap.MADV_HUGEPAGE)
+    copies = [np.frombuffer(block, np.uint8, len(own), at) for own, at in zip(buffers, starts, strict=False)]
+    for copy, buffer in zip(copies, buffers, strict=True):
+        copy[:] = buffer
+    return copies
+
+
+def _usable(buffer: Array) -> Array:
+    return buffer if buffer.flags.writeable and not buffer.ctypes.data % _ALIGNMENT else buffer.copy()
 
 
 def unpack(header: bytes, buffers: Sequence[Any]) -> Payload[Any]:

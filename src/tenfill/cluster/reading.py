@@ -12,9 +12,9 @@ from dask.delayed import delayed
 
 from tenfill.cluster.bundles import Bundles
 from tenfill.cluster.dataset import ClusterDataset, ClusterParts
-from tenfill.cluster.payloads import Payload
-from tenfill.cluster.workers import active_client, quietly_large, share
-from tenfill.data.dataset import parts_of
+from tenfill.cluster.payloads import Bundle, Payload
+from tenfill.cluster.workers import active_client, quietly_large, share, working
+from tenfill.data.dataset import Dataset, parts_of
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError
 from tenfill.table.columns import Column, Rows, union
@@ -24,7 +24,7 @@ from tenfill.table.zones import joined
 
 def read_frames(
     read: Callable[..., Rows], X: Any, y: Any, weights: Any, ordered: Any, symmetric: Any
-) -> tuple[Schema, ClusterDataset]:
+) -> tuple[Schema, Dataset]:
     """The schema of `X` and its observations. `read(X, y, weights)` reads one partition of each."""
     client, frame = active_client(), as_frame(X)
     columns = [_column_beside(frame, y, "y")]
@@ -41,7 +41,7 @@ def read_frames(
         raise InputError("There are no observations: X has no rows, or every sample_weight is zero.")
     schema = Schema.of(found, ordered, symmetric)
     coded = Bundles(client.map(_encode, raw.futures, shared=share(client, schema), pure=False))
-    return schema, ClusterDataset(schema.shape, coded)
+    return schema, ClusterDataset(schema.shape, coded).placed()
 
 
 def as_frame(X: Any) -> dd.DataFrame:
@@ -68,13 +68,20 @@ def _together(X: Any, y: Any, weights: Any = None) -> tuple[Any, Any, Any]:
     return X, y, weights
 
 
-def _read(read: Callable[..., Rows], index: int, partition: tuple[Any, Any, Any]) -> Payload[list[Rows]]:
+def _read(read: Callable[..., Rows], index: int, partition: tuple[Any, Any, Any]) -> Bundle[Rows]:
     try:
-        return Payload([read(*partition)])
+        with working():
+            columns, values, weights = read(*partition)
+            return Bundle.of([(list(map(_narrowed, columns)), values, weights)])
     except InputError as error:
         raise type(error)(f"In partition {index}: {error}") from None
     finally:
         pa.default_memory_pool().release_unused()  # What reading Parquet leaves behind, Dask cannot spill.
+
+
+def _narrowed(column: Column) -> Column:
+    """The column in as few bytes as it takes, since it waits for the schema, perhaps on disk."""
+    return replace(column, codes=column.codes.astype(np.min_scalar_type(len(column.labels))))
 
 
 def _labels_of(rows: Rows) -> list[Column]:
@@ -97,6 +104,7 @@ def _unite(left: Sequence[Column], right: Sequence[Column]) -> Sequence[Column]:
     ]
 
 
-def _encode(partition: Payload[list[Rows]], shared: Payload[Schema]) -> Payload[list[Observations]]:
-    (columns, values, weights), schema = partition.value[0], shared.value
-    return Payload(parts_of(Observations(schema.encode(columns).coords, values, schema.shape, weights)))
+def _encode(partition: Bundle[Rows], shared: Payload[Schema]) -> Bundle[Observations]:
+    with working():
+        [(columns, values, weights)], schema = partition, shared.value
+        return Bundle.of(parts_of(Observations(schema.encode(columns).coords, values, schema.shape, weights)))

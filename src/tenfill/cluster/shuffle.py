@@ -1,130 +1,182 @@
 """Sending rows to their groups, across workers.
 
-Each bundle of the result holds a range of groups. Sending a shard from every bundle to every other
-would take a number of tasks that grows with the square of the data, so the rows travel in stages:
-each cuts a range into a few narrower ones, and joins what neighbouring bundles have for each.
+It is a sort-based shuffle. In one round, each worker sorts each of its bundles by group, into a file.
+Then one task for each range of groups fetches that range of every file, and builds a bundle. So a row is
+written once and crosses the network at most once, and the tasks grow with the data, not with its square.
 """
 
+import asyncio
+import io
+import pickle
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import cycle, pairwise
-from operator import getitem
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
-from dask.task_spec import Task, TaskRef
+from distributed import Worker, get_worker, wait
+from distributed.protocol import to_serialize
+from distributed.utils import sync
 
 from tenfill.arrays import Ints
-from tenfill.cluster.bundles import Bundles, Call, through
-from tenfill.cluster.payloads import Payload, Snapshot, unpack
-from tenfill.cluster.workers import Workers, quietly_large
+from tenfill.cluster.bundles import Bundles, Step, host
+from tenfill.cluster.payloads import Bundle, Payload, Snapshot
+from tenfill.cluster.workers import Workers, share, working
 from tenfill.data.keys import counting_sort
 from tenfill.data.observations import Observations
-from tenfill.runtime.threads import using_threads
 
-_FAN = 12  # The most shards into which a stage cuts a bundle.
+Route = Callable[[Observations], Ints]
+Build = Callable[[int, Observations], Any]
+
+
+class _Lost(Exception):
+    """The files that a bundle is built from are gone."""
+
+
+class Shuffled(Bundles):
+    """The groups that `Dataset.regroup` makes of the `rows` that `steps` make of `source`.
+
+    They are spread evenly over the workers. Those that a worker takes with it are sorted again.
+    """
+
+    def __init__(
+        self, source: Bundles, steps: Sequence[Snapshot[Step]], rows: int, route: Route, groups: int, build: Build
+    ) -> None:
+        count = min(Workers.of(source.client).bundles_for(rows), groups)
+        self._source, self._steps = source, steps
+        self._plan = Snapshot.of((route, build, np.arange(count + 1) * groups // count))
+        super().__init__(self._sort(range(count)))
+        self.locate()
+
+    def mend(self, failed: Sequence[int]) -> None:
+        if others := [index for index in failed if not isinstance(self.futures[index].exception(), _Lost)]:
+            super().mend(others)
+        for index, future in zip(failed, self._sort(failed), strict=True):
+            self.futures[index] = future
+
+    def _sort(self, wanted: Sequence[int]) -> list[Any]:
+        """The futures of the bundles with these numbers, once they are done."""
+        client, folder = self._source.client, f"tenfill-sort-{uuid4().hex}"
+        route, build, edges = self._plan.open()
+        try:
+            writers = self._source.visit([*self._steps, Snapshot.of(_Write(folder, route, edges))])
+            files: dict[str, list[int]] = {}
+            for source, [address] in enumerate(writers):
+                files.setdefault(address, []).append(source)
+            shared, slots = share(client, _Gather(folder, files, build, edges)), Workers.of(client).slots
+            futures = [
+                client.submit(
+                    _built, shared, index, workers=[slots[turn % len(slots)]], allow_other_workers=True
+                )
+                for turn, index in enumerate(wanted)
+            ]
+            wait(futures)
+            return futures
+        finally:
+            client.run(_remove, folder, on_error="ignore")
 
 
 @dataclass(frozen=True)
-class Grouping:
-    """The arguments of `Dataset.regroup`, for the parts that `steps` make."""
+class _Write:
+    """The step that sorts a bundle into a file, and yields its worker's address.
 
-    steps: Sequence[Snapshot[Call]]
-    route: Callable[[Observations], Ints]
-    groups: int
-    build: Callable[[int, Observations], Any]
+    The file has a record for each range of groups between `edges`: the rows, and the bounds of each group
+    among them. The records' offsets come first.
+    """
 
+    folder: str
+    route: Route
+    edges: Ints
 
-def shuffle(source: Bundles, rows: int, grouping: Grouping) -> Bundles:
-    """The built groups of a dataset of this many rows, spread evenly over the workers."""
-    client, workers, graph = source.client, Workers.of(source.client), _Graph(source, grouping)
-    count = min(workers.bundles_for(rows), grouping.groups)
-    last = graph.send(graph.sources, np.arange(count + 1) * grouping.groups // count)
-    with quietly_large():
-        built = client.get(graph.tasks, [task.key for task in last], sync=False)
-    # Where a bundle is built is up to the scheduler, but a round takes as long as its busiest worker.
-    bundles = Bundles(
-        [
-            client.submit(_keep, future, workers=[address], allow_other_workers=True, pure=False)
-            for future, address in zip(built, cycle(workers.slots))
-        ]
-    )
-    del built
-    bundles.locate()  # One shuffle at a time needs less memory.
-    return bundles
-
-
-class _Graph:
-    """The tasks of one shuffle."""
-
-    def __init__(self, source: Bundles, grouping: Grouping) -> None:
-        self.token, snapshot = uuid4().hex, Snapshot.of(grouping)
-        self.tasks: dict[Any, Any] = {future.key: future for future in source.futures}
-        self.sources = [TaskRef(key) for key in self.tasks]
-        self.grouping = self.add(unpack, snapshot.header, snapshot.buffers)
-
-    def add(self, function: Callable[..., Any], *args: Any) -> TaskRef:
-        key = f"tenfill-{function.__name__.strip('_')}-{self.token}", len(self.tasks)
-        self.tasks[key] = Task(key, function, *args)
-        return TaskRef(key)
-
-    def send(self, bundles: Sequence[TaskRef], edges: Ints) -> list[TaskRef]:
-        """A task for each range of groups between `edges`, from `bundles` that hold their rows in order."""
-        ranges = len(edges) - 1
-        stages = next(stages for stages in range(1, 64) if _FAN**stages >= ranges)
-        fan = next(fan for fan in range(1, _FAN + 1) if fan**stages >= ranges)
-        cuts = np.arange(fan + 1) * ranges // fan
-        split = [
-            self.add(_split, self.grouping, bundle, index if bundles is self.sources else None, edges[cuts])
-            for index, bundle in enumerate(bundles)
-        ]
-        built = []
-        for shard in range(fan):
-            shards = [self.add(getitem, whole, shard) for whole in split]
-            within = edges[cuts[shard] : cuts[shard + 1] + 1]
-            if len(within) == 2:
-                built.append(self.add(_build, self.grouping, within, *shards))
-            else:
-                bounds = np.unique(np.arange(len(within)) * len(shards) // (len(within) - 1))
-                joined = [self.add(_join, *shards[start:end]) for start, end in pairwise(bounds)]
-                built += self.send(joined, within)
-        return built
+    def each(self, parts: Iterator[Observations], bundle: int) -> Iterator[str]:
+        worker, rows = host.get(), Observations.join(list(parts))
+        order, bounds = counting_sort(self.route(rows), self.edges[-1])
+        path = Path(worker.local_directory, self.folder, str(bundle))
+        path.parent.mkdir(exist_ok=True)
+        with path.open("wb") as file:
+            offsets = [file.seek(8 * len(self.edges))]
+            for first, end in pairwise(self.edges):
+                own = bounds[first : end + 1]
+                pickle.dump((rows.take(order[own[0] : own[-1]]), own - own[0]), file, protocol=5)
+                offsets.append(file.tell())
+            file.seek(0)
+            file.write(np.array(offsets, np.int64).tobytes())
+        _serve_records(worker)
+        yield worker.address
 
 
-def _split(
-    shared: Payload[Grouping], bundle: Payload[list[Observations]], index: int | None, edges: Ints
-) -> list[Payload[list[Observations]]]:
-    """A bundle's rows for each range of groups. `index` is its number, if its steps are still to be taken."""
-    grouping = shared.value
-    with using_threads(1):
-        steps = [] if index is None else [step.open() for step in grouping.steps]
-        ranges = np.repeat(np.arange(-1, len(edges) - 1, dtype=np.int32), np.diff(edges, prepend=0))
-        shards = [
-            list(_sorted_runs(part, ranges[grouping.route(part)], len(edges) - 1))
-            for part in through(steps, bundle.value, index or 0)
-        ]
-    return [Payload([Observations.join(column)]) for column in zip(*shards, strict=True)]
+def _records(directory: str, folder: str, sources: Sequence[int], index: int) -> bytes | None:
+    """Record `index` of each of these bundles' files, end to end; None if they have been removed."""
+    records = []
+    for source in sources:
+        try:
+            with Path(directory, folder, str(source)).open("rb") as file:
+                file.seek(8 * index)
+                start, end = np.frombuffer(file.read(16), np.int64)
+                file.seek(start)
+                records.append(file.read(end - start))
+        except FileNotFoundError:
+            return None
+    return b"".join(records)
 
 
-def _join(*shards: Payload[list[Observations]]) -> Payload[list[Observations]]:
-    return Payload([part for shard in shards for part in shard.value])
+def _serve_records(worker: Worker) -> None:
+    """Let the worker's peers ask for its records, without going through the scheduler."""
+
+    async def tenfill_records(folder: str, sources: Sequence[int], index: int) -> Any:
+        return to_serialize(await asyncio.to_thread(_records, worker.local_directory, folder, sources, index))
+
+    worker.handlers["tenfill_records"] = tenfill_records
 
 
-def _build(
-    shared: Payload[Grouping], edges: Ints, *shards: Payload[list[Observations]]
-) -> Payload[list[Any]]:
-    grouping, (first, end) = shared.value, edges.tolist()
-    rows = Observations.join(_join(*shards).value)
-    with using_threads(1):
-        groups = _sorted_runs(rows, grouping.route(rows) - first, end - first)
-        return Payload([grouping.build(first + index, group) for index, group in enumerate(groups)])
+@dataclass(frozen=True)
+class _Gather:
+    """`files` gives each worker's address the numbers of the bundles that it has sorted into `folder`."""
+
+    folder: str
+    files: dict[str, list[int]]
+    build: Build
+    edges: Ints
+
+    def groups(self, worker: Worker, index: int) -> Iterator[Any]:
+        """The built groups of range `index`."""
+        records = self._read(worker, index)
+        for place, group in enumerate(range(self.edges[index], self.edges[index + 1])):
+            pieces = [rows.take(slice(*bounds[place : place + 2])) for rows, bounds in records]
+            yield self.build(group, Observations.join(pieces))
+
+    def _read(self, worker: Worker, index: int) -> list[tuple[Observations, Ints]]:
+        replies = sync(worker.loop, self._ask_peers, worker, index)
+        if own := self.files.get(worker.address):
+            replies[worker.address] = _records(worker.local_directory, self.folder, own, index)
+        records = {}
+        for address, sources in self.files.items():
+            if (reply := replies.pop(address, None)) is None:
+                raise _Lost(f"The rows that {address} sorted are gone, and will be sorted again.")
+            stream = io.BytesIO(reply)
+            records |= {source: pickle.load(stream) for source in sources}
+        return [records[source] for source in sorted(records)]
+
+    async def _ask_peers(self, worker: Worker, index: int) -> dict[str, Any]:
+        async def ask(address: str) -> Any:
+            try:
+                peer = worker.rpc(address)
+                return await peer.tenfill_records(folder=self.folder, sources=self.files[address], index=index)
+            except OSError:
+                return None
+
+        # Dask would try to reach a dead one for half a minute.
+        alive = await worker.scheduler.ncores(workers=list(self.files.keys() - {worker.address}))
+        return dict(zip(alive, await asyncio.gather(*map(ask, alive)), strict=True))
 
 
-def _sorted_runs(part: Observations, keys: Ints, size: int) -> Iterator[Observations]:
-    order, bounds = counting_sort(keys, size)
-    return (part.take(order[start:end]) for start, end in pairwise(bounds))
+def _built(shared: Payload[_Gather], index: int) -> Bundle[Any]:
+    with working():
+        return Bundle.of(shared.value.groups(get_worker(), index))
 
 
-def _keep(bundle: Payload[list[Any]]) -> Payload[list[Any]]:
-    return bundle
+def _remove(folder: str, dask_worker: Worker) -> None:
+    shutil.rmtree(Path(dask_worker.local_directory, folder), ignore_errors=True)

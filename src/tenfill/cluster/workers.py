@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 from distributed import Client, get_client
 
+from tenfill.cluster.heap import reusing_memory
 from tenfill.cluster.payloads import Snapshot, unpack
 from tenfill.errors import InputError, LimitError
+from tenfill.runtime.threads import using_threads
 
 RELEASE = version("tenfill")
 MIN_WORKER_BYTES = 500e6  # With less, Dask pauses a worker for good over the libraries alone.
 _LIBRARY_BYTES = 350e6
-_BYTES_PER_ROW = 512  # Of a thread's memory. A shuffle holds several bundles, and sorting one takes more.
+_BYTES_PER_ROW = 512  # Of a thread's memory. Building a bundle takes several copies of its rows.
 _FEWEST_ROWS, _MOST_ROWS = 1 << 17, 1 << 24
 
 
@@ -79,6 +81,13 @@ def share(client: Client, value: object) -> Any:
     snapshot = Snapshot.of(value)
     with quietly_large():
         return client.submit(unpack, snapshot.header, snapshot.buffers, pure=False)
+
+
+@contextmanager
+def working() -> Iterator[None]:
+    """Work on parts, on one of a worker's threads."""
+    with using_threads(1), reusing_memory():
+        yield
 
 
 def check_release(driver: str) -> None:
