@@ -1,5 +1,7 @@
 """One cluster of two worker processes, and a table to fit."""
 
+from functools import partial
+
 import dask
 import numpy as np
 import pandas as pd
@@ -8,14 +10,29 @@ from distributed import Client, LocalCluster
 
 
 @pytest.fixture(scope="package")
-def cluster():
-    private = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-    }
-    with LocalCluster(n_workers=2, threads_per_worker=1, **private) as started:
+def loopback():
+    """Starts a cluster of one-thread workers that only this machine can reach."""
+    ports = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    return partial(LocalCluster, threads_per_worker=1, host="127.0.0.1", **ports)
+
+
+@pytest.fixture(scope="package")
+def cluster(loopback):
+    with loopback(n_workers=2) as started:
         yield started
+
+
+@pytest.fixture(autouse=True)
+def distributed(request, monkeypatch):
+    """However few the rows, they stay on the workers, unless a test asks for `gathering`."""
+    if "gathering" not in request.fixturenames:
+        monkeypatch.setattr("tenfill.cluster.dataset.MAX_LOCAL_ROWS", 0)
+        monkeypatch.setattr("tenfill.cli.cluster.MAX_GATHERED_ROWS", 0)
+
+
+@pytest.fixture
+def gathering():
+    """Few rows are fitted on the driver, as they are for users."""
 
 
 @pytest.fixture

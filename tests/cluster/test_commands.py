@@ -1,5 +1,8 @@
 """The commands give the same result on a cluster as here, from a folder of Parquet files."""
 
+import os
+import signal
+
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -75,14 +78,24 @@ def test_fit_on_new_workers_and_predict(cluster, folder):
     assert_frame_equal(pl.read_csv("there.csv"), pl.read_csv("here.csv"), abs_tol=1e-4)
 
 
-def test_new_workers_serve_only_the_client_that_has_their_keys():
+def test_new_workers_serve_only_the_client_that_has_their_keys_and_are_replaced():
     with dask.config.set(scheduler=None), connected(None, 1, 1) as client:
         address = client.scheduler.address
         assert all(peer.startswith("tls://127.0.0.1:") for peer in [address, *client.nthreads()])
         for target, keys in [(address, Security.temporary()), (address.replace("tls:", "tcp:"), None)]:
             with pytest.raises(OSError):
-                Client(target, security=keys, timeout=1, set_as_default=False)
+                Client(target, security=keys, timeout=0.3, set_as_default=False)
         assert client.submit(abs, -1).result() == 1
+        os.kill(client.submit(os.getpid).result(), signal.SIGTERM)
+        assert client.submit(signal.getsignal, signal.SIGINT).result() == signal.SIG_IGN
+
+
+def test_a_small_table_starts_no_workers(gathering, folder, monkeypatch):
+    monkeypatch.delattr("tenfill.cluster.jobs.LocalCluster")
+    options = ["complete", "rows", "--modes", "shop,day,item", *CP]
+    assert "no workers are started" in run(*options, "-o", "there.parquet", "--workers", 2)
+    run(*options, "-o", "here.parquet")
+    assert_frame_equal(pl.read_parquet("there.parquet"), pl.read_parquet("here.parquet"))
 
 
 def test_the_blank_rows_choose_the_holdout_on_a_cluster_too(cluster, folder):

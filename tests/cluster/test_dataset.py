@@ -3,8 +3,10 @@
 import gc
 import os
 import pickle
+import platform
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
@@ -15,8 +17,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tenfill.backends.factors import Factors
 from tenfill.backends.layout import Layout
 from tenfill.backends.solver import solve_rows
-from tenfill.cluster import bundles, shuffle
-from tenfill.cluster.payloads import Payload, Snapshot
+from tenfill.cluster import bundles
+from tenfill.cluster.payloads import Bundle, Payload, Snapshot
 from tenfill.cluster.workers import Workers
 from tenfill.data.symmetry import Symmetry, with_images
 from tenfill.errors import InputError, LimitError
@@ -112,8 +114,7 @@ def test_the_pieces_of_a_frequent_label_add_up_to_its_least_squares_row(client):
 
 
 @pytest.mark.parametrize(("groups", "partitions"), [(1, 3), (11, 1), (50, 9)])
-def test_a_shuffle_of_several_stages_keeps_the_order(client, monkeypatch, groups, partitions):
-    monkeypatch.setattr(shuffle, "_FAN", 3)
+def test_a_shuffle_into_many_bundles_keeps_the_order(client, monkeypatch, groups, partitions):
     monkeypatch.setattr(Workers, "bundles_for", lambda self, rows: 11)
     _, local, remote = both(3000, partitions)
     here, there = (
@@ -133,14 +134,33 @@ def test_a_step_keeps_its_arguments_as_they_were(client):
     assert_array_equal(shifted.collect().values, local.collect().values + 1)
 
 
-def test_arrays_arrive_writable():
-    table = np.arange(35, dtype=np.float32)[3:].reshape(4, 8)
-    buffers = []
-    message = pickle.dumps(Payload([table]), protocol=5, buffer_callback=buffers.append)
-    frames = [memoryview(b"?" + bytes(buffer))[1:] for buffer in buffers]
-    for [arrived] in (pickle.loads(message, buffers=frames).value, Snapshot.of([table]).open()):
-        assert_array_equal(arrived, table)
-        assert arrived.flags.writeable
+@pytest.mark.parametrize(("kind", "offset"), [(bytes, 0), (bytes, 1), (bytearray, 1)])
+def test_arrays_arrive_writable_and_aligned(kind, offset):
+    def sent(value):
+        buffers = []
+        message = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+        frames = [memoryview(kind(offset) + bytes(buffer))[offset:] for buffer in buffers]
+        return pickle.loads(message, buffers=frames)
+
+    parts = [np.arange(3, dtype=np.uint8), np.empty(0), np.arange(35, dtype=np.float32)[3:].reshape(4, 8)]
+    bundle = Bundle.of(parts)
+    for arrived in (sent(Payload(parts)).value, Snapshot.of(parts).open(), bundle, sent(bundle)):
+        for array, original in zip(arrived, parts, strict=True):
+            assert_array_equal(array, original, strict=True)
+            assert array.flags.writeable and array.flags.aligned
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="The setting is glibc's.")
+def test_a_worker_reuses_memory_in_a_round_and_returns_it_after(client):
+    def faults(_):
+        import resource
+
+        bytearray(20_000_000)
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        bytearray(20_000_000)
+        return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+    assert max(both(100, 2)[2].map(faults)) < min(client.run(faults, None).values()) / 4
 
 
 @pytest.mark.parametrize("kind", [LimitError, FileNotFoundError])
@@ -153,6 +173,10 @@ def test_a_workers_error_arrives_as_it_was_raised(client, kind):
         remote.map(refuse)
     with pytest.raises(kind, match="Too much"):
         remote.regroup(refuse, 2, refuse)
+    with pytest.raises(kind, match="Too much"):
+        remote.regroup(lambda part: part.coords[:, 0] % 2, 2, refuse)
+    left = client.run(lambda dask_worker: list(Path(dask_worker.local_directory).glob("tenfill*")))
+    assert not any(left.values())
 
 
 def test_a_worker_of_another_version_refuses(client, monkeypatch):

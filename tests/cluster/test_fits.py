@@ -18,6 +18,7 @@ import tenfill
 from tenfill import Completer, CPCompleter, NeighborCompleter
 from tenfill.cluster import dataset
 from tenfill.errors import InputError, TenfillWarning
+from tenfill.estimators.inputs import read_problem
 from tenfill.runtime.progress import listening
 
 MODES = ["shop", "day", "item"]
@@ -55,6 +56,16 @@ def test_the_others_have_the_local_error_and_can_be_saved(client, table, tmp_pat
     assert remote.report_.holdout_rmse == pytest.approx(local.report_.holdout_rmse, rel=0.02)
     remote.save(tmp_path / "model", observations=True)
     assert_allclose(tenfill.load(tmp_path / "model").predict(test), estimates, atol=1e-6)
+
+
+def test_few_rows_are_fitted_on_the_driver(gathering, client, table, monkeypatch):
+    rows = table[:3000]
+    model, local = fit(CPCompleter(**QUICK), rows, 3), fit(CPCompleter(**QUICK), rows)
+    assert_array_equal(model.predict(rows), local.predict(rows))
+    assert model.top_k(rows[:1], "item", 2, exclude_observed=True)[0].shape == (1, 2)
+    monkeypatch.setattr(dataset, "MAX_LOCAL_ROWS", len(rows) - 1)
+    lazy = dd.from_pandas(rows, npartitions=3)
+    assert isinstance(read_problem(lazy[MODES], lazy.sales).data, dataset.ClusterDataset)
 
 
 def test_what_needs_every_row_in_one_place_says_so(client, table, tmp_path, monkeypatch):

@@ -20,12 +20,12 @@ from itertools import chain
 from traceback import format_tb
 from typing import Any, Protocol
 
-from distributed import Client, Future, Worker, get_client, rejoin, secede, wait
+from distributed import Client, Future, Worker, get_client, rejoin, secede
 from distributed.spill import SpillBuffer
 from distributed.utils import sync
 
 from tenfill.cluster.payloads import Bundle, Snapshot
-from tenfill.cluster.workers import RELEASE, ask, check_release, working
+from tenfill.cluster.workers import RELEASE, ask, check_release, finish, working
 from tenfill.errors import InputError
 
 _FAILURES = 10  # Of one round. Beyond that, the round itself must be what kills the workers.
@@ -139,7 +139,7 @@ class Bundles:
     def _await(self) -> list[int]:
         """Wait for the bundles, and give the numbers of those that failed."""
         if self.futures[0].client:
-            wait(self.futures)
+            finish(self.client, self.futures)
             time.sleep(_PAUSE / 20)
             return [index for index, future in enumerate(self.futures) if future.status == "error"]
         # A copy owns no futures, so it can only ask after them.

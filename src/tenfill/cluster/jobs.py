@@ -73,9 +73,7 @@ def dataset_of(
     return ClusterDataset(shape, Bundles(parts)).placed()
 
 
-def _parts(
-    item: Payload[Item], function: Payload[Callable[[Item], Observations]]
-) -> Bundle[Observations]:
+def _parts(item: Payload[Item], function: Payload[Callable[[Item], Observations]]) -> Bundle[Observations]:
     return Bundle.of(parts_of(_call(function, item)))
 
 

@@ -17,14 +17,14 @@ from typing import Any
 from uuid import uuid4
 
 import numpy as np
-from distributed import Worker, get_worker, wait
+from distributed import Worker, get_worker
 from distributed.protocol import to_serialize
 from distributed.utils import sync
 
 from tenfill.arrays import Ints
 from tenfill.cluster.bundles import Bundles, Step, host
 from tenfill.cluster.payloads import Bundle, Payload, Snapshot
-from tenfill.cluster.workers import Workers, share, working
+from tenfill.cluster.workers import Workers, finish, share, working
 from tenfill.data.keys import counting_sort
 from tenfill.data.observations import Observations
 
@@ -43,7 +43,13 @@ class Shuffled(Bundles):
     """
 
     def __init__(
-        self, source: Bundles, steps: Sequence[Snapshot[Step]], rows: int, route: Route, groups: int, build: Build
+        self,
+        source: Bundles,
+        steps: Sequence[Snapshot[Step]],
+        rows: int,
+        route: Route,
+        groups: int,
+        build: Build,
     ) -> None:
         count = min(Workers.of(source.client).bundles_for(rows), groups)
         self._source, self._steps = source, steps
@@ -73,7 +79,7 @@ class Shuffled(Bundles):
                 )
                 for turn, index in enumerate(wanted)
             ]
-            wait(futures)
+            finish(client, futures)
             return futures
         finally:
             client.run(_remove, folder, on_error="ignore")
@@ -164,7 +170,9 @@ class _Gather:
         async def ask(address: str) -> Any:
             try:
                 peer = worker.rpc(address)
-                return await peer.tenfill_records(folder=self.folder, sources=self.files[address], index=index)
+                return await peer.tenfill_records(
+                    folder=self.folder, sources=self.files[address], index=index
+                )
             except OSError:
                 return None
 

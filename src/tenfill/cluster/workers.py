@@ -1,14 +1,14 @@
 """The active cluster, and what its workers are like."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-from distributed import Client, get_client
+from distributed import Client, Future, get_client, wait
 
 from tenfill.cluster.heap import reusing_memory
 from tenfill.cluster.payloads import Snapshot, unpack
@@ -19,6 +19,7 @@ RELEASE = version("tenfill")
 MIN_WORKER_BYTES = 500e6  # With less, Dask pauses a worker for good over the libraries alone.
 _LIBRARY_BYTES = 350e6
 _BYTES_PER_ROW = 512  # Of a thread's memory. Building a bundle takes several copies of its rows.
+_LOOK_SECONDS, _MOST_LOOKS = 5.0, 24  # For how long every worker may be paused.
 _FEWEST_ROWS, _MOST_ROWS = 1 << 17, 1 << 24
 
 
@@ -53,6 +54,19 @@ class Workers:
 def ask(client: Client, question: str, **details: Any) -> Any:
     """The scheduler's answer as of now. The client's own methods give cached or shortened ones."""
     return client.sync(getattr(client.scheduler, question), **details)
+
+
+def finish(client: Client, futures: Sequence["Future[Any]"]) -> None:
+    """Wait until each future has a result or an error. Dask would wait for ever on workers that are full."""
+    looks = 0
+    while looks < _MOST_LOOKS:
+        with suppress(TimeoutError):
+            wait(futures, _LOOK_SECONDS)
+            return
+        looks = looks + 1 if ask(client, "ncores") and not ask(client, "ncores_running") else 0
+    raise LimitError(
+        "Every worker is paused for want of memory. Raise their memory limit, or use smaller partitions."
+    )
 
 
 def active_client() -> Client:
