@@ -36,6 +36,13 @@ def gathering():
 
 
 @pytest.fixture
+def brief(monkeypatch):
+    """Completer with one fold and one width. More would only repeat the same rounds, thousands of times."""
+    monkeypatch.setattr("tenfill.inference.bayes._FEW_ROWS", 0)
+    monkeypatch.setattr("tenfill.inference.schedule.WIDTHS", {16: 0.0})
+
+
+@pytest.fixture
 def client(cluster):
     # A client that is closed inside its block leaves itself as the scheduler of later tests.
     with dask.config.set(scheduler=None), Client(cluster) as connected:

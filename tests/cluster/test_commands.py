@@ -55,7 +55,7 @@ def test_complete(cluster, folder):
     assert_frame_equal(there, pl.read_parquet("here.parquet"), abs_tol=1e-4)
 
 
-def test_limits_are_fitted_and_filled_on_the_workers(cluster, tmp_path):
+def test_limits_are_fitted_and_filled_on_a_cluster(gathering, cluster, tmp_path, monkeypatch):
     a, b = np.indices((20, 15)).reshape(2, -1)
     values = (1 + a) * (1 + b) * np.random.default_rng(0).uniform(0.9, 1.1, len(a))
     source, there, here = (tmp_path / f"{name}.parquet" for name in ("rows", "there", "here"))
@@ -66,6 +66,9 @@ def test_limits_are_fitted_and_filled_on_the_workers(cluster, tmp_path):
     run("complete", source, "-o", here)
     assert (pl.read_parquet(there).filter("filled")["upper"] <= 12).sum() == (values < 12).sum()
     assert_frame_equal(pl.read_parquet(there), pl.read_parquet(here), rel_tol=0.02)
+    monkeypatch.setattr("tenfill.cluster.dataset.MAX_LOCAL_ROWS", 0)
+    run("complete", source, "-o", there, "--scheduler", cluster.scheduler_address, "--time-budget", 0.5)
+    assert (pl.read_parquet(there).filter("filled")["upper"] <= 12).sum() == (values < 12).sum()
 
 
 def test_fit_on_new_workers_and_predict(cluster, folder):

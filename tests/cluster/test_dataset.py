@@ -48,6 +48,7 @@ def assert_same_rows(left, right):
     assert_array_equal(left.coords, right.coords)
     assert_array_equal(left.values, right.values)
     assert_array_equal(left.mass, right.mass)
+    assert_array_equal(left.spans, right.spans)
 
 
 def test_samples_holdouts_and_images_do_not_depend_on_the_parts(client):
@@ -118,7 +119,9 @@ def test_a_shuffle_into_many_bundles_keeps_the_order(client, monkeypatch, groups
     monkeypatch.setattr(Workers, "bundles_for", lambda self, rows: 11)
     _, local, remote = both(3000, partitions)
     here, there = (
-        data.regroup(lambda part: part.coords[:, 0] % groups, groups, lambda *pair: pair).map(tuple)
+        data.transform(lambda part: replace(part, ranges=part.spans + np.arange(2)))
+        .regroup(lambda part: part.coords[:, 0] % groups, groups, lambda *pair: pair)
+        .map(tuple)
         for data in (local, remote)
     )
     assert [group for group, _ in there] == list(range(groups))

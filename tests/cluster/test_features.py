@@ -10,7 +10,7 @@ from tenfill import Completer, CPCompleter
 MODES = ["shop", "day", "item"]
 
 
-def test_new_labels_are_predicted_from_features(client):
+def test_new_labels_are_predicted_from_features(brief, client):
     rng = np.random.default_rng(0)
     traits, (shop, item) = rng.standard_normal((60, 2)), np.indices((60, 20)).reshape(2, -1)
     table = pd.DataFrame({"shop": shop, "item": item})

@@ -46,7 +46,7 @@ def test_cp_finds_the_local_factors(client, table, settings):
 
 
 @pytest.mark.parametrize("kind", [Completer, NeighborCompleter])
-def test_the_others_have_the_local_error_and_can_be_saved(client, table, tmp_path, kind):
+def test_the_others_have_the_local_error_and_can_be_saved(brief, client, table, tmp_path, kind):
     train, test = table[:36_000], table[36_000:]
     local, remote = fit(kind(), train), fit(kind(), train, 3)
     cells = dd.from_pandas(test, npartitions=3)
@@ -68,7 +68,7 @@ def test_few_rows_are_fitted_on_the_driver(gathering, client, table, monkeypatch
     assert isinstance(read_problem(lazy[MODES], lazy.sales).data, dataset.ClusterDataset)
 
 
-def test_what_needs_every_row_in_one_place_says_so(client, table, tmp_path, monkeypatch):
+def test_what_needs_every_row_in_one_place_says_so(brief, client, table, tmp_path, monkeypatch):
     monkeypatch.setattr(dataset, "MAX_GATHERED_ROWS", 100)
     model = fit(Completer(time_budget=0.5), table[:3000], 2)
     assert not any(term.holds_observations for term in model.model_.terms)
@@ -193,7 +193,9 @@ def test_a_killed_worker_loses_nothing(client, table):
     assert_same_factors(model, fit(CPCompleter(**QUICK), table))
 
 
-def test_series_are_fitted_as_they_are_locally_or_the_report_says_what_was_left_out(client, monkeypatch):
+def test_series_are_fitted_as_they_are_locally_or_the_report_says_what_was_left_out(
+    brief, client, monkeypatch
+):
     frame = long_table(sensors(days=14)).to_pandas()
     remote = dd.from_pandas(frame, npartitions=2)
     later = frame.assign(time=frame.time + np.timedelta64(1, "D"))

@@ -67,7 +67,7 @@ def fold(
 def dataset_of(
     function: Callable[[Item], Observations], items: Sequence[Item], shape: tuple[int, ...]
 ) -> Dataset:
-    """The observations `function(item)` of each item in turn, which stay on the workers unless they are few."""
+    """The observations `function(item)` of each item in turn. Unless few, they stay on the workers."""
     client = active_client()
     parts = client.map(_parts, list(map(Payload, items)), function=share(client, function), pure=False)
     return ClusterDataset(shape, Bundles(parts)).placed()

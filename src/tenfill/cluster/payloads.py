@@ -56,14 +56,14 @@ class Payload(Generic[Value]):
 class Bundle(Generic[Value]):
     """Parts that Dask holds, each as a pickle and the bytes of its arrays.
 
-    They are put together one at a time as they are read, so Dask moves, spills and reads them back as they are.
+    A part is put together only as it is read, so Dask moves and spills the bytes as they are.
     """
 
     parts: Sequence[tuple[bytes, Sequence[Array]]]
 
     @staticmethod
     def of(parts: Iterable[Value]) -> "Bundle[Value]":
-        """A copy of `parts`. It lies outside the heap, so the system gets its memory back when it is spilled."""
+        """A copy of `parts`. It lies outside the heap, so a spill gives its memory back to the system."""
         apart = list(map(_take_apart, parts))
         copies = iter(_in_one_block([buffer for _, buffers in apart for buffer in buffers]))
         return Bundle([(header, [next(copies) for _ in buffers]) for header, buffers in apart])

@@ -18,7 +18,7 @@ from uuid import uuid4
 
 import numpy as np
 from distributed import Worker, get_worker
-from distributed.protocol import to_serialize
+from distributed.protocol.serialize import to_serialize
 from distributed.utils import sync
 
 from tenfill.arrays import Ints
@@ -158,7 +158,7 @@ class _Gather:
         replies = sync(worker.loop, self._ask_peers, worker, index)
         if own := self.files.get(worker.address):
             replies[worker.address] = _records(worker.local_directory, self.folder, own, index)
-        records = {}
+        records: dict[int, tuple[Observations, Ints]] = {}
         for address, sources in self.files.items():
             if (reply := replies.pop(address, None)) is None:
                 raise _Lost(f"The rows that {address} sorted are gone, and will be sorted again.")
