@@ -1,5 +1,6 @@
-"""Fits on a Dask cluster on loopback: the speed of a sweep, a fit beyond the workers' memory, and accuracy.
+"""Fits on a Dask cluster on loopback: a small job, a sweep, a fit beyond the workers' memory, and accuracy.
 
+python -m benchmarks.cluster small
 python -m benchmarks.cluster speed
 python -m benchmarks.cluster memory
 python -m benchmarks.cluster accuracy --cases FOLDER
@@ -7,6 +8,8 @@ python -m benchmarks.cluster accuracy --cases FOLDER
 
 import argparse
 import resource
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -68,6 +71,30 @@ class Sweeps:
             _, seconds = timed(model.fit, frame[MODES], frame["value"])
         steps = np.diff(marks[2:], axis=0)
         return Sweeps(seconds, *(np.median(steps, axis=0) if len(steps) else marks[0]))
+
+
+def _small_job(rows: int, folder: str) -> list[Any]:
+    rng, size = np.random.default_rng(0), round((2 * rows) ** (1 / 3))
+    coords = rng.integers(size, size=(rows, 3), dtype=np.int32)
+    values = Factors.of(list(rng.standard_normal((3, size, 3)))).values(coords)
+    frame = pd.DataFrame(coords, columns=MODES).assign(value=values + NOISE * rng.standard_normal(rows))
+    frame.assign(value=frame["value"].mask(frame.index % 10 == 0)).to_parquet(f"{folder}/in.parquet")
+
+    def seconds(*options: str) -> float:
+        words = [sys.executable, "-m", "tenfill", "complete", "in.parquet", "-o", "out.parquet", *options]
+        return timed(subprocess.run, words, cwd=folder, check=True, capture_output=True)[1]
+
+    seconds()  # Compiles.
+    alone, with_workers = seconds(), seconds("--workers", "2")
+    with two_workers() as client:
+        return [f"{rows:,}", alone, with_workers, seconds("--scheduler", client.scheduler.address)]
+
+
+def small() -> None:
+    """The whole command on small tables. The cluster behind --scheduler is running, but has had no job."""
+    with tempfile.TemporaryDirectory() as folder:
+        header = ["Rows", "tenfill complete (s)", "With --workers 2 (s)", "With --scheduler (s)"]
+        table(header, (_small_job(rows, folder) for rows in (1000, 50_000)))
 
 
 def _speed_of(millions: int, sweeps: int, on_cluster: bool) -> Sweeps:
@@ -147,15 +174,15 @@ def _errors(path: Path) -> Iterator[list[Any]]:
 
 
 def accuracy(paths: list[Path]) -> None:
-    """Test errors here and on the cluster, and Completer's without the correction that large data lose."""
-    with two_workers():
+    """Test errors here and with the rows kept on the workers, and without the correction by fibres."""
+    with two_workers(), mock.patch("tenfill.cluster.dataset.MAX_LOCAL_ROWS", 0):
         rows = (row for path in paths for row in _errors(path))
         table(["Case", "Estimator", "Local RMSE", "Cluster RMSE", "Without fibres"], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=["speed", "memory", "accuracy"])
+    parser.add_argument("part", choices=["small", "speed", "memory", "accuracy"])
     parser.add_argument("--millions", type=int, help="of rows; 40 for speed and 100 for memory")
     parser.add_argument("--sweeps", type=int, default=8)
     parser.add_argument("--cap", type=float, default=1000, help="each worker's memory, in MB")
@@ -164,7 +191,9 @@ def main() -> None:
         "--cases", type=Path, nargs="+", default=[], help="for accuracy: .npz files or folders"
     )
     options = parser.parse_args()
-    if options.part == "speed":
+    if options.part == "small":
+        small()
+    elif options.part == "speed":
         speed(options.millions or 40, options.sweeps)
     elif options.part == "memory":
         memory(options.millions or 100, options.sweeps, options.cap, options.method)
