@@ -79,6 +79,8 @@ def _parts(item: Payload[Item], function: Payload[Callable[[Item], Observations]
 
 def stream(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """`function` of each item, in order. The workers keep only a few items ahead of the reader."""
+    if not items:
+        return
     client = active_client()
     shared, ahead = share(client, function), len(Workers.of(client).slots)
     running: deque[Future[Result]] = deque()
