@@ -20,6 +20,7 @@ from tenfill.runtime.jit import kernel
 
 RELAXATION = 1.7  # Overshooting moves along the posterior's ridges instead of across them.
 WARM_UP = 8  # Sweeps after widening in which every label counts alike.
+_IDLE_PERIOD, _IDLE_ROWS = 4, 10_000  # Sweeps; and the rows of a label, for each column.
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ class Target:
     def counts(self) -> list[Floats]:
         """The observations of each mode's labels. Their images together count as one."""
         return [self.symmetry.share(m) * own.astype(float) for m, own in enumerate(self.layout.data.counts)]
+
+    def is_idle(self, mode: int, width: int) -> bool:
+        """Whether a mode's rows are so few and so well known that they need not be drawn in every sweep."""
+        shape = self.layout.shape
+        return self.layout.data.size > _IDLE_ROWS * width * shape[mode] and 100 * shape[mode] < max(shape)
 
 
 @dataclass
@@ -80,6 +86,8 @@ class Chain:
         by_label, with_priors, relaxation = duties(self.sweeps, self.widened_at)
         self.draw_noise(target, self.sweeps % n_modes, by_label, rng)
         for mode, known in enumerate(target.covariates):
+            if by_label and self.sweeps % _IDLE_PERIOD and target.is_idle(mode, self.factors.rank):
+                continue
             if with_priors:
                 rows = self.factors[mode].take(free_columns(mode, n_modes, self.factors.rank), axis=1)
                 self.priors[mode] = self.priors[mode].redrawn(rows, known, rng)

@@ -30,6 +30,7 @@ WIDTHS = {16: 0.0, 32: 0.0, 64: 0.02, 128: 0.08}
 _WORTHWHILE = 0.005  # The share of the loss that a wider or a further run has to save.
 _MAX_RUNS = 25  # Of burn-in at the final width.
 _FEW_ROWS, _MANY_ROWS = 30_000, 300_000
+_COSTLY = 1e10  # Products in a sweep.
 _MAX_BLOCKS, _KEPT_BYTES = 32, 64e6  # A posterior keeps fewer blocks of large factors, down to 8.
 
 
@@ -54,6 +55,11 @@ class Runner:
     def is_late(self) -> bool:
         """Whether the deadline has passed."""
         return time.monotonic() > self.deadline
+
+    def is_costly(self, chains: Sequence[Chain]) -> bool:
+        """Whether sweeps are so costly that runs are cut short. With that many rows, draws vary little."""
+        data = self.targets[0].layout.data
+        return data.size * len(data.shape) * chains[0].factors.rank ** 2 > _COSTLY
 
     def run(self, chains: Sequence[Chain], spans: Sequence[int]) -> Run:
         """Copies of the chains after a block of each of these numbers of sweeps."""
@@ -150,7 +156,8 @@ class BurnIn:
 
     def advance(self, chains: Sequence[Chain], discarded: int = 0) -> Scored:
         """The chains after one more run."""
-        run = self.runner.run(self.runner.run(chains, [discarded]).chains if discarded else chains, [5] * 4)
+        chains = self.runner.run(chains, [discarded]).chains if discarded else chains
+        run = self.runner.run(chains, [3] * 3 if self.runner.is_costly(chains) else [5] * 4)
         means, spreads = [], []
         for rows, posterior in zip(self.held, self.runner.posteriors(run), strict=True):
             means.append(posterior.means(rows.coords))
@@ -225,6 +232,8 @@ def _loss(errors: Floats, ranged: Bools, ranges: Floats) -> float:
 
 def sample_posterior(runner: Runner, chains: Sequence[Chain], discarded: int, sweeps: int) -> Run:
     """Let the chains take in the runner's rows for some `discarded` sweeps, then keep about `sweeps` more."""
+    if runner.is_costly(chains):
+        discarded, sweeps = -(-discarded // 2), min(sweeps, 18)
     kept = int(np.clip(_KEPT_BYTES / (2 * chains[0].factors.stacked.nbytes), 8, _MAX_BLOCKS))
     rounds = -(-min(kept, len(chains) * sweeps // 3) // (2 * len(chains)))
     span, run = max(3, round(sweeps / 2 / rounds)), runner.run(chains, [discarded])

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
 from scipy.ndimage import median_filter
-from scipy.stats import rankdata
 
 from tenfill.arrays import Floats, Ints
 from tenfill.series.trend import interpolated, profile
@@ -87,9 +86,8 @@ def _period(values: Floats, candidates: Ints, base: int) -> int:
     waves = rfft(interpolated(np.where(known, rest, np.nan)), length)
     level = median_filter(np.sum(np.abs(waves) ** 2, axis=0), _PEAK, mode="mirror")
     white = irfft(waves / np.sqrt(level + 1e-9 * level.max() + 1e-30), length)[:, :size]
-    white = rankdata(np.where(known, white, np.nan), axis=1, nan_policy="omit") / known.sum(axis=1)[
-        :, None
-    ].clip(1)
+    ranks = np.where(known, white, np.nan).argsort(axis=1).argsort(axis=1)
+    white = np.where(known, ranks, np.nan) / known.sum(axis=1, keepdims=True).clip(1)
     white = np.nan_to_num(white - profile(white, base))
     sums, pairs = lag_sums(white, size), lag_sums(known.astype(float), size).round()
     if not sums[0] > 0:

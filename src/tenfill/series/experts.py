@@ -7,7 +7,7 @@ from scipy.fft import next_fast_len
 
 from tenfill.arrays import Bools, Floats
 from tenfill.series.cycles import Cycles
-from tenfill.series.process import Operator, cycle_whitening, fill, forecast
+from tenfill.series.process import FULL, Effort, Operator, cycle_whitening, fill, forecast
 from tenfill.series.spectrum import frequencies_of
 from tenfill.series.trend import interpolated, means_by, profile, seasons, slopes
 
@@ -35,7 +35,7 @@ def forms_for(values: Floats, cycles: Cycles) -> list[int]:
 
 
 def estimate(
-    values: Floats, cycles: Cycles, form: int, start: Floats | None, rng: np.random.Generator
+    values: Floats, cycles: Cycles, form: int, start: Floats | None, rng: np.random.Generator, effort: Effort = FULL
 ) -> Estimates:
     """The estimates of one of the `FORMS`, for a few series that each have a value and are of about size one.
 
@@ -48,7 +48,7 @@ def estimate(
     latent = (latent - centre) / size.clip(1e-30)
     slow = _slow(latent, cycles)
     guess = None if start is None else (scale.latent(start) - centre) / size.clip(1e-30) - slow
-    means, variances, spikes = _process(latent - slow, guess, cycles, rng, learns_kinds=learns_kinds)
+    means, variances, spikes = _process(latent - slow, guess, cycles, rng, effort, learns_kinds=learns_kinds)
     location, deviation = centre + size * (slow + means), size * np.sqrt(variances)
     is_known, spikes = ~np.isnan(values), np.where(spikes != 0, values - scale.value(location), 0)
     # A heavy tail keeps its share of the mean.
@@ -129,7 +129,7 @@ def _slow(latent: Floats, cycles: Cycles) -> Floats:
 
 
 def _process(
-    values: Floats, start: Floats | None, cycles: Cycles, rng: np.random.Generator, *, learns_kinds: bool
+    values: Floats, start: Floats | None, cycles: Cycles, rng: np.random.Generator, effort: Effort, *, learns_kinds: bool
 ) -> Floats:
     """The means, variances and spikes of stationary series.
 
@@ -159,12 +159,12 @@ def _process(
         guess = np.where(holes, around(start[:, data], room)[0], guess)
     if periods and (learns_kinds or is_short):  # Kinds of day then stand for the week.
         whiten, periods = cycle_whitening(guess, periods[0]), periods[:1]
-    filled = fill(guess, holes, frequencies_of(guess.shape[1], periods), whiten, rng)
+    filled = fill(guess, holes, frequencies_of(guess.shape[1], periods), whiten, rng, effort)
     found[:, :, data] = [own[:, :count] for own in (filled.means, filled.variances, filled.spikes)]
     if high - low > count:
         plain = whiten(filled.means)
         guess, holes = around(plain[:, :count], room + (ahead := high - low - count) + min(ahead, 100))
-        means, variances = forecast(guess, holes, filled.spectrum.on(frequencies_of(guess.shape[1], periods)))
+        means, variances = forecast(guess, holes, filled.spectrum.on(frequencies_of(guess.shape[1], periods)), effort)
         means += np.tile(
             profile((filled.means - plain)[:, :count], period)[:, :period], guess.shape[1] // period
         )

@@ -22,7 +22,8 @@ from tenfill.series.layout import Layout
 from tenfill.series.model import SeriesModel, surface_of
 from tenfill.series.outliers import find_outliers
 from tenfill.series.panel import Panel
-from tenfill.series.trying import Split, Trier
+from tenfill.series.process import FULL
+from tenfill.series.trying import Split, Trier, effort_for
 from tenfill.table.features import Features
 from tenfill.table.problem import Problem
 from tenfill.validation.holdout import Holdout, choose_holdout
@@ -79,13 +80,14 @@ def fit_series(
         np.clip(round(_FOLD_CELLS / layout.values.size / (1 + len(context.names)) ** 1.5), 1, _MOST_FOLDS)
     )
     splits: list[Split] = opinion.splits if opinion else [(*own, None) for own in holdout.splits(data, count)]
-    folds, reported = Trier.of(layout, context, groups, seed).folds(
+    effort = effort_for(layout, context, groups, seed, splits[0]) if splits else FULL
+    folds, reported = Trier.of(layout, context, groups, seed, effort).folds(
         splits + _forecasts(data, holdout)[: len(splits)], len(splits), stages, began + 0.8 * budget
     )
-    verdict = Verdict.of(folds, timeline)
+    verdict = Verdict.of(folds, timeline, is_outdone=effort is not FULL)
     advance("Fitting the series", 1.0)
     used = [form for form in forms_for(layout.values, timeline.cycles) if form in verdict.weighing.forms]
-    panel = Panel.of(layout.values, context, groups, timeline.cycles, used, seed)
+    panel = Panel.of(layout.values, context, groups, timeline.cycles, used, seed, effort)
     model = SeriesModel(
         replace(problem.schema, times=timeline.modes),
         forms[0].name,

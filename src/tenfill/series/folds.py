@@ -20,7 +20,7 @@ _BLOCKS = 24  # Of time, within which errors run together.
 _DECISIVE = 10  # A series whose errors are more times the usual ones counts as if they were that many.
 # The factors' share at each kind of step. They are tried only where the process is in doubt, and their final
 # fit has more sweeps than a fold's; but they know no trend.
-_SHARES = (0.75, 1 / 3, 0.1)
+_SHARES, _OUTDONE_SHARE = (0.75, 1 / 3, 0.1), 0.97
 # The experts' weights at each kind of step, beforehand.
 _PRIORS = np.array([[0.4, 0.4, 0, 0.2, 0, 0], [0.5, 0.5, 0, 0, 0, 0], [0.5, 0.5, 0, 0, 0, 0]])
 
@@ -127,8 +127,8 @@ class Verdict:
     shared_trials: list[Trial]
 
     @staticmethod
-    def of(folds: Sequence[Fold], timeline: Timeline) -> "Verdict":
-        """The verdict of these folds."""
+    def of(folds: Sequence[Fold], timeline: Timeline, *, is_outdone: bool = False) -> "Verdict":
+        """The verdict of these folds. A process that `is_outdone` by the factors was fitted in one form."""
         weighing = weigh(folds)
         if not folds:
             return Verdict(weighing, np.eye(len(KINDS))[UNSEEN], [], [])
@@ -160,8 +160,9 @@ class Verdict:
 
         def shares(chosen: Bools) -> Floats:
             tested = [np.sum(is_tried & (kinds == kind)) > 0.03 * is_tried.sum() for kind in range(UNSEEN)]
+            priors = np.maximum(_SHARES, _OUTDONE_SHARE * is_outdone)
             own = [
-                found.weights(k, np.array([1 - _SHARES[k], _SHARES[k]]), chosen)[1] if tested[k] else 0
+                found.weights(k, np.array([1 - priors[k], priors[k]]), chosen)[1] if tested[k] else 0
                 for k in range(UNSEEN)
             ]
             return np.array([*own, 1.0])
@@ -189,6 +190,7 @@ class Verdict:
                 for fold, cut in zip(folds, cuts, strict=True)
             ]
 
+        weighing = weighing.in_first_form() if is_outdone else weighing
         return Verdict(weighing, final, trials(ours, theirs[0]), trials(shared, theirs[1]))
 
 

@@ -1,9 +1,9 @@
 """Alike series in groups, each of which is one process, so that the cost is linear in their number."""
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
 from tenfill.arrays import Floats, Ints
+from tenfill.graph.svd import leading_singular
 from tenfill.series.cycles import Cycles, changes
 
 _MOST_SERIES, _LEAST_SERIES = 64, 12
@@ -26,7 +26,7 @@ def group_series(values: Floats, cycles: Cycles, n_companions: int = 0) -> list[
     if len(values) <= size:
         return [np.arange(len(values))]
     moves = changes(values, cycles)[1][:, :: values.shape[1] // _SAMPLE_STEPS + 1]
-    vectors, sizes, _ = randomized_svd(moves, min(16, *moves.shape), random_state=0)
+    vectors, sizes, _ = leading_singular(moves, 16)
     places = vectors * sizes
 
     def cut(rows: Ints, count: int) -> list[Ints]:

@@ -10,6 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from tenfill.arrays import Bools, Floats, Ints
+from tenfill.backends.vector.products import line_zeros
+from tenfill.backends.vector.simd import flush, lanes_of, load, padded_width, splat, store, total
 from tenfill.runtime.jit import kernel
 from tenfill.series.spectrum import Spectrum
 
@@ -40,15 +42,20 @@ class MarkovFactor:
         return MarkovFactor(series * length + (steps + cut) % length, starts, entries)
 
     @cached_property
-    def _rounded(self) -> Floats:
-        """A solve waits on memory, and a preconditioner need not be exact."""
-        return self.entries.astype(np.float32)
+    def _rounded(self) -> tuple[Ints, Floats, Floats]:
+        """The factor with a unit diagonal, in whole vectors of single precision; and the squared pivots."""
+        lanes, holes = padded_width(1, np.float32), np.arange(len(self.cells))
+        starts = np.append(0, np.cumsum(-((holes % lanes + np.diff(self.starts)) // -lanes) * lanes))
+        entries = line_zeros(np.empty((0, 0), np.float32), 1, int(starts[-1]))[0]
+        _spread(self.starts, self.entries, starts[:-1] + holes % lanes, entries)
+        return starts, entries, np.square(self.entries[self.starts[:-1]], dtype=np.float32)
 
     def solve(self, vector: Floats) -> Floats:
-        """The inverse of the precision, times a vector over the holes."""
-        solution = vector.astype(float)
-        _solve(self.starts, self._rounded, solution)
-        return solution
+        """The inverse of the precision, times a vector over the holes. A preconditioner need not be exact."""
+        solution = line_zeros(np.empty((0, 0), np.float32), 1, padded_width(len(vector), np.float32))[0]
+        solution[: len(vector)] = vector
+        _solve(*self._rounded, solution, padded_width(1, np.float32))
+        return solution[: len(vector)].astype(float)
 
     def variances(self) -> Floats:
         """The diagonal of the inverse, by Takahashi's recursion."""
@@ -75,17 +82,26 @@ def _factor(steps: Ints, series: Ints, blocks: Floats, starts: Ints, entries: Fl
 
 
 @kernel
-def _solve(starts: Ints, entries: Floats, vector: Floats) -> None:
-    for j in range(len(vector)):
-        column, later, own = entries[starts[j] + 1 : starts[j + 1]], vector[j + 1 :], vector[j]
-        vector[j] = own = own * entries[starts[j]]
-        for i in range(len(column)):
-            later[i] -= own * column[i]
-    for j in range(len(vector) - 1, -1, -1):
-        column, later, own = entries[starts[j] + 1 : starts[j + 1]], vector[j + 1 :], vector[j]
-        for i in range(len(column)):
-            own -= later[i] * column[i]
-        vector[j] = own * entries[starts[j]]
+def _spread(starts: Ints, entries: Floats, places: Ints, out: Floats) -> None:
+    for j in range(len(places)):
+        column, own = entries[starts[j] : starts[j + 1]], out[places[j] :]
+        for k in range(1, len(column)):
+            own[k] = column[k] * column[0]
+
+
+@kernel
+def _solve(starts: Ints, entries: Floats, pivots: Floats, vector: Floats, group: int) -> None:
+    """A column starts at the first hole of its `group`, so that a vector is read where one was written."""
+    lanes, tiny = lanes_of(vector), splat(vector, 1e-20)
+    for j in range(len(pivots)):
+        own, shift = flush(splat(vector, vector[j]), tiny), (j & -group) - starts[j]
+        for at in range(starts[j], starts[j + 1], lanes):
+            store(vector, at + shift, load(vector, at + shift) - own * load(entries, at))
+    for j in range(len(pivots) - 1, -1, -1):
+        sums, shift = splat(vector, 0), (j & -group) - starts[j]
+        for at in range(starts[j + 1] - lanes, starts[j] - 1, -lanes):
+            sums += load(vector, at + shift) * load(entries, at)
+        vector[j] = vector[j] * pivots[j] - total(sums)
 
 
 @kernel

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
 from tenfill.arrays import Floats, Ints
+from tenfill.graph.svd import leading_singular
 from tenfill.runtime.threads import parallel_map
 from tenfill.series.context import Context
 from tenfill.series.copies import Copies
 from tenfill.series.cycles import Cycles, seasonal_means
 from tenfill.series.experts import FORMS, estimate
 from tenfill.series.grid import BEYOND, kinds_of_steps
+from tenfill.series.process import FULL, Effort
 from tenfill.series.regression import regressed
 from tenfill.series.trend import interpolated, means_by, profile
 
@@ -41,6 +42,7 @@ class Panel:
         cycles: Cycles,
         forms: Sequence[int],
         seed: int,
+        effort: Effort = FULL,
     ) -> "Panel":
         """Fit the first form, and then any others of these, to each group."""
         means = np.full((EXPERTS, *values.shape), np.nan, np.float32)
@@ -51,7 +53,7 @@ class Panel:
                 return
             copies, own = Copies.of(np.vstack([values[rows], context.beside(rows)])), slice(len(rows))
             series, rng = copies.originals, np.random.default_rng([seed, index])
-            first = estimate(series, cycles, 0, None, rng)
+            first = estimate(series, cycles, 0, None, rng, effort)
             # A spike within a series' usual range may be what sets it apart from its neighbours.
             start = first.mean - first.spikes * (
                 np.abs(first.spikes) > np.nanstd(series, axis=1)[:, None] / 2
@@ -60,7 +62,7 @@ class Panel:
                 filled = regressed(series, start, cycles, count)
                 start = np.where(np.isnan(values[rows]).all(axis=0), start, filled)
             for form in range(len(FORMS)):
-                found = estimate(series, cycles, form, start, rng) if form and form in forms else first
+                found = estimate(series, cycles, form, start, rng, effort) if form and form in forms else first
                 means[form, rows] = copies.levels(found.mean)[own]
                 spreads[form, rows] = np.abs(copies.changes(found.spread)[own]) + _ROUNDING
             means[len(FORMS), rows] = copies.levels(filled)[own]
@@ -87,6 +89,13 @@ class Weighing:
         """Those that count."""
         return np.flatnonzero((self.weights[:, : len(FORMS)] + self.widths).any(axis=0)).tolist()
 
+    def in_first_form(self) -> "Weighing":
+        """The same weighing, for panels in which the other forms repeat the first."""
+        weights, widths = self.weights.copy(), self.widths.copy()
+        for own in (weights[:, : len(FORMS)], widths):
+            own[:, 0], own[:, 1:] = own.sum(axis=1), 0
+        return Weighing(weights, widths)
+
     def __call__(self, panel: Panel) -> tuple[Floats, Floats]:
         """The mean and the spread of each hole."""
         mean, spread = (
@@ -108,7 +117,7 @@ def outline(means: Floats, values: Floats, cycles: Cycles) -> tuple[Floats, Floa
     rest = whole - profile(whole, periods[-1])
     if (rank := int(min(min(counts.mean(), density * has_values.sum()) / 3, 32))) > 0:
         size = rest.std(axis=1, keepdims=True).clip(1e-6)
-        left, sizes, right = randomized_svd(rest / size, rank, n_iter=2, random_state=0)
+        left, sizes, right = leading_singular(rest / size, rank, 2)
         rest -= size * (left * sizes) @ right
     width, knots = int(np.ceil(8 / density)), np.full_like(rest, np.nan)
     starts = np.arange(0, rest.shape[1], width)

@@ -2,20 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
-from sklearn.utils.extmath import randomized_svd
 
 from tenfill.arrays import Bools, Floats
+from tenfill.graph.svd import leading_singular
 from tenfill.series.markov import MarkovFactor
 from tenfill.series.spectrum import Frequencies, Spectrum
 
 Operator = Callable[[Floats], Floats]
 
-_ROUNDS, _MAX_ITERATIONS = 4, 30
 _SPIKE = 8.0  # Standard deviations from what all other values give, beyond which a value is not passed on.
 _KINDS_OF_CYCLE = 10
+
+
+class Effort(NamedTuple):
+    """The `rounds` of a fit, and the most `iterations` of each solve."""
+
+    rounds: int
+    iterations: int
+
+
+FULL, BRIEF = Effort(4, 16), Effort(2, 4)
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,7 @@ def fill(
     frequencies: Frequencies,
     whiten: Operator,
     rng: np.random.Generator,
+    effort: Effort = FULL,
 ) -> Filled:
     """Expectation-maximisation from a first guess, `start`, (n_series, length), under which the series are
     stationary once they are `whiten`ed. One draw stands for the holes' covariance.
@@ -41,8 +52,8 @@ def fill(
     steps = np.flatnonzero(~holes.all(axis=0))
     known, means, spikes = slice(steps[0], steps[-1] + 1), start, np.zeros_like(start)
     spectrum = Spectrum.of(whiten(means)[None], frequencies, known, None)
-    for left in reversed(range(_ROUNDS)):
-        solver = _Solver(spectrum, MarkovFactor.of(spectrum, holes), whiten)
+    for left in reversed(range(effort.rounds)):
+        solver = _Solver(spectrum, MarkovFactor.of(spectrum, holes), whiten, effort.iterations)
         tolerance = 5e-3 if left else 2e-3
         means = means - solver.solve(solver.precision(means), tolerance)
         if (more := _spikes(solver.precision(means), spectrum.own_precisions[:, None], holes)).any():
@@ -54,9 +65,9 @@ def fill(
     return Filled(means, solver.variances(start), spikes, spectrum)
 
 
-def forecast(start: Floats, holes: Bools, spectrum: Spectrum) -> tuple[Floats, Floats]:
+def forecast(start: Floats, holes: Bools, spectrum: Spectrum, effort: Effort = FULL) -> tuple[Floats, Floats]:
     """The means and the variances of the `holes` under a spectrum that is known."""
-    solver = _Solver(spectrum, MarkovFactor.of(spectrum, holes), np.asarray)
+    solver = _Solver(spectrum, MarkovFactor.of(spectrum, holes), np.asarray, effort.iterations)
     return start - solver.solve(solver.precision(start), 2e-3), solver.variances(start)
 
 
@@ -65,6 +76,7 @@ class _Solver:
     spectrum: Spectrum
     factor: MarkovFactor
     whiten: Operator
+    iterations: int
 
     def precision(self, series: Floats) -> Floats:
         return self.whiten(self.spectrum.precision(self.whiten(series)))
@@ -83,7 +95,7 @@ class _Solver:
         residual = pull.ravel()[cells].astype(float)
         solution, direction = np.zeros(len(cells)), self.factor.solve(residual)
         size = residual @ direction
-        for _ in range(_MAX_ITERATIONS if size > 0 else 0):
+        for _ in range(self.iterations if size > 0 else 0):
             series.ravel()[cells] = direction
             image = self.precision(series).ravel()[cells]
             if not (curvature := direction @ image) > 0:
@@ -117,7 +129,7 @@ def cycle_whitening(series: Floats, period: int) -> Operator:
     """
     cycles = series.reshape(len(series), -1, period).swapaxes(0, 1).reshape(-1, len(series) * period)
     rank = min(_KINDS_OF_CYCLE, min(cycles.shape) // 3)
-    kinds, sizes, _ = randomized_svd(cycles, rank + 1, random_state=0)
+    kinds, sizes, _ = leading_singular(cycles, rank + 1)
     kinds, cuts = kinds[:, :rank], 1 - (sizes[rank] / sizes[:rank].clip(1e-9)).clip(0.01, 1)
 
     def whiten(own: Floats) -> Floats:

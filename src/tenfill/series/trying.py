@@ -17,8 +17,13 @@ from tenfill.series.experts import forms_for
 from tenfill.series.folds import Fold, weigh
 from tenfill.series.layout import Layout
 from tenfill.series.panel import Panel
+from tenfill.series.process import BRIEF, FULL, Effort
 
 _TESTED_CELLS = 2_000_000  # Of the grid, in one fold.
+# A brief fit of the process that errs this many times as much as the factors gains too little from a full one:
+# on grids of these numbers of cells, since that costs the more. Below them it is not tried.
+_OUTDONE, _CELLS = (1.4, 1.05), (20_000, 150_000)
+_FEW_ROWS = 100
 
 # Training rows, held-out rows, and what the factors said of those, as `Fold` has it.
 Split = tuple[Dataset, Observations, Floats | None]
@@ -35,9 +40,10 @@ class Trier:
     groups: list[Ints]
     is_beside: list[bool]
     seed: int
+    effort: Effort
 
     @staticmethod
-    def of(layout: Layout, context: Context, groups: list[Ints], seed: int) -> "Trier":
+    def of(layout: Layout, context: Context, groups: list[Ints], seed: int, effort: Effort = FULL) -> "Trier":
         """For all the `groups`, or for some of very many."""
         stride = -(-layout.values.size // _TESTED_CELLS)
         groups = groups[min(stride, len(groups)) // 2 :: stride]
@@ -53,7 +59,7 @@ class Trier:
             known = [*context.companions[:, places, columns], *context.drivers[:, columns]]
             is_beside = [bool(np.isnan(own).mean() < 0.5) for own in known]
         context = replace(context, companions=context.companions[:, rows])
-        return Trier(layout, context, rows, [np.searchsorted(rows, own) for own in groups], is_beside, seed)
+        return Trier(layout, context, rows, [np.searchsorted(rows, own) for own in groups], is_beside, seed, effort)
 
     def folds(
         self, splits: list[Split], reported: int, stages: Stages, deadline: float
@@ -62,7 +68,7 @@ class Trier:
 
         The rest are forecasts. A logarithm to which the first two folds give no weight is tried no further.
         """
-        forms = forms_for(self.layout.values, self.layout.timeline.cycles)
+        forms = [0] if self.effort is BRIEF else forms_for(self.layout.values, self.layout.timeline.cycles)
         order = [*range(min(reported, 1)), *range(reported, len(splits)), *range(1, reported)]
         folds: dict[int, Fold] = {}
         for batch in (order[:2], order[2:]):
@@ -98,7 +104,7 @@ class Trier:
             if is_forecast or not is_beside:
                 own[is_hidden if own.ndim == 2 else is_hidden.mean(axis=0) > 0.5] = np.nan
         cycles = self.layout.timeline.cycles
-        return values, Panel.of(values, Context(companions, drivers), self.groups, cycles, forms, self.seed)
+        return values, Panel.of(values, Context(companions, drivers), self.groups, cycles, forms, self.seed, self.effort)
 
     def _fold(self, split: Split, found: tuple[Floats, Panel]) -> Fold:
         (train, held, theirs), (values, panel) = split, found
@@ -106,3 +112,21 @@ class Trier:
         tested = frame.rows(held.coords[:, :-1]) >= 0
         held, theirs = held.take(tested), None if theirs is None else theirs[:, :, tested]
         return Fold(train, held, self.layout.view.steps(held.coords), frame, values, panel, theirs)
+
+
+def effort_for(layout: Layout, context: Context, groups: list[Ints], seed: int, split: Split) -> Effort:
+    """What the process is worth beside the factors, by a brief trial on some of the series."""
+    if split[2] is None or layout.values.size < _CELLS[0]:
+        return FULL
+    trier = Trier.of(layout, context, groups[:: -(-len(groups) // 2)], seed, BRIEF)
+    for fold in trier.folds([split], 1, Stages(), np.inf)[0]:
+        assert fold.theirs is not None
+        (rows, columns), frame = fold.cells, fold.frame
+        ours = frame.origin[rows] + frame.scale[rows] * fold.panel.means[0, rows, columns]
+        errors = np.abs(fold.held.errors(np.array([ours, fold.theirs[0, 0]]))) / frame.scale[rows]
+        # Each kind of step has shares of its own, so the factors must be ahead at all of them.
+        kinds, counted = fold.panel.kinds[columns], ~np.isnan(ours)
+        own, theirs = (np.bincount(kinds[counted], sizes[counted]) for sizes in errors)
+        if counted.sum() >= _FEW_ROWS and (own >= np.interp(layout.values.size, _CELLS, _OUTDONE) * theirs).all():
+            return BRIEF
+    return FULL

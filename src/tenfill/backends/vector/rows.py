@@ -39,7 +39,7 @@ def _add_row(
     """Sum one label's Gram matrix and gradient into `lane` of `work`; return its weighted squared error."""
     table, rows, values, weights, scales = data.table, shard.rows, shard.values, shard.weights, data.scales
     width, lanes, stride = table.shape[1], lanes_of(table), work.shape[1]
-    row = data.offset + shard.first + index
+    row, panel = data.offset + shard.first + index, max(lanes, TILE_ROWS)
     errors, mass, fitted = terms[0], terms[1], terms[2]
     weighted = len(weights) > 0 or data.working != 0
     gain = table.dtype.type(data.precision * (scales[row] if len(scales) else 1))
@@ -61,15 +61,18 @@ def _add_row(
             mass[t] = np.sqrt(mass[t])
             errors[t] *= mass[t]
         for column in range(0, width if rank else 0, lanes):
-            target = (width + _GRADIENT) * stride + (column + lane) * lanes
-            for t in range(count if weighted else 0):
-                store(scratch, t * width + column, load(scratch, t * width + column) * splat(table, mass[t]))
-            gradient = combine(scratch, column, count, width, errors)
+            # Each panel of columns lies in one piece, so that the tiles do not compete for cache sets.
+            at = BLOCK * (width + column - column % panel) + column % panel
+            for t in range(count):
+                product = load(scratch, t * width + column)
+                store(scratch, at + t * panel, product * splat(table, mass[t]) if weighted else product)
+            target, gradient = (width + _GRADIENT) * stride + (column + lane) * lanes, combine(scratch, at, count, panel, errors)
             store(work, target, gradient if fresh else gradient + load(work, target))
-        for column in range(0, width, lanes):
-            for line in range(column - column % TILE_ROWS, rank, TILE_ROWS):
-                target = line * stride + (column + lane) * lanes
-                add_outer_products(scratch, line, width, 1, scratch, column, width, count, work, target, stride, fresh)
+        for line in range(0, rank, TILE_ROWS):
+            left = BLOCK * (width + line - line % panel) + line % panel
+            for column in range(0, line + TILE_ROWS, lanes):
+                right, target = BLOCK * (width + column - column % panel) + column % panel, line * stride + (column + lane) * lanes
+                add_outer_products(scratch, left, panel, 1, scratch, right, panel, count, work, target, stride, fresh)
     return squared
 
 
@@ -218,7 +221,7 @@ def solve_shard(
     # so that lines do not compete for the same cache sets.
     work = line_zeros(table, width + _EXTRA_LINES, (width + 1) * lanes)
     scratch, terms = (
-        line_zeros(table, np.int64(BLOCK), width),
+        line_zeros(table, np.int64(2 * BLOCK), width),
         line_zeros(table, np.int64(4), np.int64(BLOCK)),
     )
     labels, waiting = np.zeros(lanes, np.int64), np.int64(0)

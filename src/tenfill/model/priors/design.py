@@ -13,6 +13,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 
 from tenfill.arrays import Floats, Ints
+from tenfill.graph.svd import leading_singular
 from tenfill.runtime.threads import in_chunks
 from tenfill.table.features import Features
 
@@ -216,8 +217,5 @@ def _surface(points: Floats, *, is_guess: bool = False) -> Group:
 
 def _pooled(singles: Floats) -> Group:
     """The principal components, which carry effects that are too weak to be seen one column at a time."""
-    from sklearn.utils.extmath import randomized_svd
-
-    count = min(_MOST_DIRECTIONS, *singles.shape)
-    _, values, vectors = randomized_svd(singles, count, n_iter=1, random_state=0)
+    _, values, vectors = leading_singular(singles, _MOST_DIRECTIONS, 1)
     return Group.of(values[:, None] * vectors, (1.0,))
