@@ -19,50 +19,61 @@ from tenfill.backends.layout import Layout
 from tenfill.backends.residuals import subtract
 from tenfill.backends.solver import solve_rows
 from tenfill.backends.vector.products import rank_one_sums
+from tenfill.graph.thinning import thinned
 from tenfill.graph.wedges import WedgeGraph, squashed
 from tenfill.model.likelihoods.real import Student
 from tenfill.runtime.progress import advance
 
-_AMPLE_WEDGES = 4000  # Per label. With as many, random starts succeed too, and a short search will do.
+_AMPLE_WEDGES = 1000  # Per label. With as many, random guesses succeed too, and a short search will do.
+_FEW_ROWS = 1 << 13  # A pass over fewer is mostly the interpreter's time.
 _SIGNIFICANT = 1.15  # Times the energy that a rank-one term finds in pure noise.
 _CLIP = 1.5  # Entries are held to this many times their root mean square, or guesses settle on a few rows.
 
 
 @dataclass(frozen=True)
 class _Effort:
-    """How many guesses and eigenvectors, steps within the eigenvectors, free steps, and rounds."""
+    """How many guesses and eigenvectors, steps within the eigenvectors, and free steps."""
 
     width: int
     guided: int
     free: int
-    rounds: int
+
+
+_QUICK, _GUIDED, _THOROUGH = _Effort(16, 0, 6), _Effort(16, 4, 2), _Effort(48, 16, 8)
 
 
 def graph_start(layout: Layout, rank: int, rng: np.random.Generator, *, spare: bool = True) -> Factors:
     """Up to `rank` components that stand out in values of about unit size, roughly fitted.
 
-    Where rows are ample, one round is enough if `spare` random components are to follow. A fit
-    without any can settle short of a component, so for it the search goes on.
+    Where rows are ample, a sample of them serves, and one round is enough if `spare` random components
+    are to follow. A fit without any can settle short of a component, so for it the search goes on.
     """
-    wedges = layout.data.size**2 / prod(layout.shape)
-    easy = wedges > _AMPLE_WEDGES or max(layout.shape) <= 32
-    effort = _Effort(16, 3, 3, 1 if spare else 4) if easy else _Effort(48, 16, 8, 6)
-    max_rows = int(layout.data.size * min(1, np.sqrt(_AMPLE_WEDGES / wedges))) + 10_000
-    model = Factors.zeros(layout.shape, 0, layout.dtype)
-    moments = layout.data.moments
+    shape, rows = layout.shape, layout.data.size
+    ample = rows**2 > _AMPLE_WEDGES * prod(shape) or max(shape) <= 32
+    sought = 0 if spare else rank
+    wanted = max(np.sqrt(_AMPLE_WEDGES), 3 * sought) * np.sqrt(float(prod(shape)))
+    layout = _sample(layout, max(wanted, _rows_to_fit(shape, sought)))
+    model = Factors.zeros(shape, 0, layout.dtype)
+    moments = thinned(layout.data, layout.data.size // _FEW_ROWS).moments
     if abs(moments.mean) > moments.deviation / 2:
         # The first term is then nearly constant. A search on few rows would give its labels mixed signs.
-        model = Factors.of([np.ones((size, 1)) for size in layout.shape], layout.dtype)
+        model = Factors.of([np.ones((size, 1)) for size in shape], layout.dtype)
         model[0][:] = moments.mean
-        _polish(layout, model)
-    for done in range(effort.rounds if model.rank < rank else 0):
-        advance("Starting", done / effort.rounds)
-        found = _search(subtract(layout, model), effort, max_rows, rng)
-        if not found.rank:
+        _polish(layout, model, ample)
+    is_full = rows * max(shape) >= prod(shape) or max(shape) <= 32
+    efforts = [_THOROUGH] if not ample else [_QUICK] if is_full else [_GUIDED, _THOROUGH]
+    rounds = 1 if ample and spare else 6
+    for done in range(rounds if model.rank < rank else 0):
+        advance("Starting", done / rounds)
+        left = subtract(layout, model)
+        for effort in efforts:
+            if (found := _search(left, effort, rng)).rank:
+                efforts = [effort]
+                break
+        else:
             break
         model = model.beside(found.select(slice(rank - model.rank)))
-        error = _polish(layout, model)
-        if model.rank == rank or error < 1e-6:
+        if _polish(layout, model, ample) < 1e-6 or model.rank == rank:
             break
     return model
 
@@ -75,35 +86,54 @@ def random_components(
     return Factors.of([scale * rng.standard_normal((length, rank), np.float32) for length in shape], dtype)
 
 
-def _polish(layout: Layout, model: Factors) -> float:
+def _rows_to_fit(shape: tuple[int, ...], rank: int) -> int:
+    """The rows that settle components which are already roughly right."""
+    return max(6 * max(rank, 5) * sum(shape), _FEW_ROWS)
+
+
+def _sample(layout: Layout, rows: float) -> Layout:
+    """At least that many rows. Sorting more than a third of them would cost more than it saves."""
+    stride = int(layout.data.size // rows)
+    return Layout.of(thinned(layout.data, stride), layout.dtype) if stride >= 3 else layout
+
+
+def _polish(layout: Layout, model: Factors, ample: bool) -> float:
     """Fit the components together, and return about the variance that they leave.
 
     The ridge falls with that variance, as a prior's would. The tails are heavy, or a component
     would soon be spent on each outlier.
     """
+    if ample:
+        layout = _sample(layout, _rows_to_fit(layout.shape, model.rank))
     variance = 1.0
-    for _ in range(10):
+    for sweep in range(10):
+        before = variance
         model.balance()
         for mode in range(len(model.shape)):
             squared = solve_rows(layout, model, mode, 2.0, Weighting(Student(tails=0.1), 1 / variance)).sum()
             variance = max(variance * float(squared) / layout.data.size, 1e-7)
+        if ample and sweep and variance > 0.97 * before:
+            break
     return variance
 
 
-def _search(layout: Layout, effort: _Effort, max_rows: int, rng: np.random.Generator) -> Factors:
+def _search(layout: Layout, effort: _Effort, rng: np.random.Generator) -> Factors:
     """The distinct significant rank-one terms of the layout's values, the strongest first."""
-    sample = layout.data.sample(20_000).values
+    sample = thinned(layout.data, layout.data.size // _FEW_ROWS).collect().values
     sizes = np.abs(sample[sample != 0])
     if not len(sizes):
         return Factors.zeros(layout.shape, 0, layout.dtype)
     scale = 2 * float(np.median(sizes))
-    bounded = layout.data.transform(squashed, 0.0, 0.6 * scale)
-    # A mode no longer than the search is wide needs no guide.
-    guides = {
-        mode: WedgeGraph.of(bounded, mode, max_rows).spectrum(effort.width, rng, steps=6).vectors
-        for mode, size in enumerate(layout.shape)
-        if size > effort.width
-    }
+    guides = {}
+    if effort.guided:
+        bounded = layout.data.transform(squashed, 0.0, 0.6 * scale)
+        max_rows = int(effort.width**2 * prod(layout.shape) / layout.data.size) + _FEW_ROWS
+        # A mode no longer than the search is wide needs no guide.
+        guides = {
+            mode: WedgeGraph.of(bounded, mode, max_rows).spectrum(effort.width, rng, steps=6).vectors
+            for mode, size in enumerate(layout.shape)
+            if size > effort.width
+        }
     fading = (1 / (1 + np.arange(effort.width, dtype=np.float32) / 32))[:, None]
     shards = [parts.derive(_squashed_shard, scale) for parts in layout.shards]
     guesses = random_components(layout.shape, effort.width, np.sqrt(effort.width), layout.dtype, rng)

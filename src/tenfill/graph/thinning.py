@@ -1,0 +1,21 @@
+"""A sample of the rows that costs what it keeps, not what it leaves."""
+
+import numpy as np
+
+from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset, LocalDataset
+from tenfill.data.keys import hash_rows
+from tenfill.data.observations import Observations
+
+
+def thinned(data: Dataset, stride: int) -> Dataset:
+    """One row at random from every `stride` in turn, in this process if they are few enough."""
+    if stride <= 1:
+        return data
+    sample = data.transform_numbered(_one_of_each, stride)
+    return LocalDataset(sample.collect()) if data.size <= stride * MAX_GATHERED_ROWS else sample
+
+
+def _one_of_each(part: Observations, first: int, stride: int) -> Observations:
+    strata = np.arange(first // stride, -(-(first + len(part)) // stride))
+    rows = strata * stride + (hash_rows(strata[:, None], [0]) % np.uint64(stride)).astype(np.int64) - first
+    return part.take(rows[(rows >= 0) & (rows < len(part))])
