@@ -6,10 +6,15 @@ from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset, LocalDataset
 from tenfill.data.keys import hash_rows
 from tenfill.data.observations import Observations
 
+FEW_ROWS = 1 << 13  # A pass over fewer is mostly the interpreter's time.
 
-def thinned(data: Dataset, stride: int) -> Dataset:
-    """One row at random from every `stride` in turn, in this process if they are few enough."""
-    if stride <= 1:
+
+def thinned(data: Dataset, rows: float) -> Dataset:
+    """At least that many rows, one at random from each stretch, and in this process if they are few enough.
+
+    It is `data` itself unless that is three times as large: copying and sorting would cost more than it saves.
+    """
+    if (stride := int(data.size // rows)) < 3:
         return data
     sample = data.transform_numbered(_one_of_each, stride)
     return LocalDataset(sample.collect()) if data.size <= stride * MAX_GATHERED_ROWS else sample

@@ -55,13 +55,25 @@ class WedgeGraph:
         """Row and column scales that keep a few heavy labels from taking over the eigenvectors."""
         return (self.norms + (0.2 * self.norms.mean() or 1.0)) ** -0.5
 
-    def spectrum(self, count: int, rng: np.random.Generator, steps: int = 10) -> Spectrum:
-        """The leading eigenpairs of B W B, with B the diagonal matrix of `balance`."""
-        scale = self.balance.astype(np.float32)[:, None]
+    @property
+    def bethe_balance(self) -> Floats:
+        """The scales of the Bethe Hessian, whose eigenvectors are close to those of non-backtracking walks.
+
+        A walk that steps back returns to a label with its squared norm. Those that do not grow, on noise,
+        by the mean of the squared norms that a step meets.
+        """
+        squares = self.norms**2
+        return (squares + (1.5 * (squares @ squares) / max(squares.sum(), 1e-300) or 1.0)) ** -0.5
+
+    def spectrum(
+        self, count: int, rng: np.random.Generator, steps: int = 10, balance: Floats | None = None
+    ) -> Spectrum:
+        """The leading eigenpairs of B W B, with B the diagonal matrix of `balance`, by default its own."""
+        scale = (self.balance if balance is None else balance).astype(np.float32)[:, None]
         return leading_eigenvectors(lambda v: scale * self.apply(scale * v), len(scale), count, rng, steps)
 
 
-def squashed(part: Observations, centre: float, scale: float) -> Observations:
+def squashed(part: Observations, centre: Floats | float, scale: float) -> Observations:
     """Values as tanh((value - centre) / scale), so that no wedge outweighs the rest."""
     return replace(part, values=np.tanh((part.values - centre) / scale))
 
