@@ -1,4 +1,4 @@
-"""How many observations recover a planted rank-5 tensor, in units of d^1.5."""
+"""What the graph start costs on ample data, and how few observations recover a planted rank-5 tensor."""
 
 import argparse
 from collections.abc import Callable, Iterator
@@ -7,17 +7,35 @@ from pathlib import Path
 import numpy as np
 
 import tenfill
-from benchmarks.common import Case, planted, table
+from benchmarks.common import Case, planted, table, timed
 from benchmarks.peers import smurff_fit, splatt_run
 
 RECOVERED = 0.15  # RMSE against the noiseless tensor, whose variance is one.
+
+
+AMPLE = [((40, 40, 40), 4, 50_000), ((150, 100, 60), 8, 500_000), ((30,) * 4, 6, 500_000)]
+AMPLE += [((1000,) * 3, 5, 3_000_000), ((2000,) * 3, 8, 3_000_000)]
+
+
+def ample_rows(threads: int) -> Iterator[list[object]]:
+    """Whole fits at the true rank from each start: their seconds, sweeps and errors."""
+
+    def fit(case: Case, rank: int, init: str) -> list[object]:
+        model = tenfill.CPCompleter(rank, 0.1, init=init, max_iter=60, holdout=None, n_jobs=threads)
+        seconds = timed(model.fit, case.coords, case.values)[1]
+        return [seconds, model.n_iter_, case.rmse(model.predict(case.test_coords))]
+
+    fit(planted((100,) * 3, 2, 20_000), 3, "graph")  # Loads the kernels.
+    for shape, rank, rows in AMPLE:
+        case = planted(shape, rank, rows, 100)
+        yield [case.name, rank, f"{rows:,}", *fit(case, rank, "graph"), *fit(case, rank, "random")]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--splatt", type=Path, help="the SPLATT program")
     parser.add_argument("--sizes", type=int, nargs="+", default=[300, 1000, 3000])
-    parser.add_argument("--multiples", type=float, nargs="+", default=[4, 5, 6, 8])
+    parser.add_argument("--multiples", type=float, nargs="+", default=[3, 4, 6])
     parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--peer-runs", type=int, default=3)
     parser.add_argument("--peer-size", type=int, default=1000, help="the largest d at which the peers run")
@@ -50,6 +68,18 @@ def main() -> None:
                 contenders = [(ours, options.runs), (splatt, runs if options.splatt else 0), (smurff, runs)]
                 yield [size, multiple, *(score(error, size, multiple, count) for error, count in contenders)]
 
+    columns = [
+        "Shape",
+        "Rank",
+        "Rows",
+        "Graph start, s",
+        "Sweeps",
+        "RMSE",
+        "Random start, s",
+        "Sweeps",
+        "RMSE",
+    ]
+    table(columns, ample_rows(options.threads))
     table(["d", "Observations / d^1.5", "Completer", "SPLATT", "SMURFF"], rows())
 
 

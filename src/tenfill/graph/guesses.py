@@ -6,7 +6,7 @@ So guesses are iterated first within those *guides*, and then freely.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -18,12 +18,13 @@ from tenfill.backends.interface import Shard
 from tenfill.backends.layout import Layout
 from tenfill.backends.residuals import subtract
 from tenfill.backends.vector.products import rank_one_sums
-from tenfill.data.dataset import Dataset
+from tenfill.data.dataset import Dataset, Parts
 from tenfill.data.observations import Observations
-from tenfill.graph.thinning import FEW_ROWS, thinned
+from tenfill.graph.thinning import FEW_ROWS
 from tenfill.graph.wedges import WedgeGraph, squashed
 
 _SIGNIFICANT = 1.15  # Times the energy that a rank-one term finds in pure noise.
+_ALIKE = 0.15  # A guess that overlaps so much with a better one may be on its way there.
 _CLIP = 1.5  # Entries are held to this many times their root mean square, or guesses settle on a few rows.
 
 
@@ -56,12 +57,12 @@ class Residuals:
     scale: float
 
     @staticmethod
-    def of(layout: Layout, source: Dataset, model: Factors) -> "Residuals":
-        """The residuals from `model`."""
-        left = subtract(layout, model)
-        sample = thinned(left.data, FEW_ROWS).collect().values
+    def of(layout: Layout, source: Dataset, few: Observations, model: Factors) -> "Residuals":
+        """The residuals from `model`, given a `few` of the rows."""
+        sample = few.values - model.values(few.coords) if model.rank else few.values
         sizes = np.abs(sample[sample != 0])
-        return Residuals(left, source, model, sample, 2 * float(np.median(sizes)) if len(sizes) else 1.0)
+        scale = 2 * float(np.median(sizes)) if len(sizes) else 1.0
+        return Residuals(subtract(layout, model), source, model, sample, scale)
 
     def guides(self, effort: Effort, rng: np.random.Generator) -> dict[int, Floats]:
         """The leading eigenvectors of each mode. One that is no longer than the search is wide needs none."""
@@ -69,7 +70,8 @@ class Residuals:
         modes = sorted(
             (mode for mode, size in enumerate(shape) if size > effort.width), key=shape.__getitem__
         )
-        if not effort.guided or not (modes := modes[:-1] if effort.skips_longest else modes):
+        modes = modes[:-1] if effort.skips_longest else modes
+        if not effort.guided or not modes:
             return {}
         bounded = self.source.transform(_squashed_residuals, self.model, 0.6 * self.scale)
         max_rows = effort.wedges * prod(shape) // self.source.size + FEW_ROWS
@@ -85,7 +87,7 @@ def least_energy(shape: tuple[int, ...]) -> float:
 def significant_terms(residuals: Residuals, rng: np.random.Generator, effort: Effort) -> Factors:
     """The distinct significant rank-one terms of the residuals, the strongest first."""
     layout, scale, guides = residuals.layout, residuals.scale, residuals.guides(effort, rng)
-    layout = replace(layout, shards=tuple(parts.derive(_squashed_shard, scale) for parts in layout.shards))
+    shards = [parts.derive(_squashed_shard, scale) for parts in layout.shards]
     guesses = Factors.zeros(layout.shape, effort.width, layout.dtype)
     guesses.stacked[:] = rng.standard_normal(guesses.stacked.shape, np.float32)
     for mode, vectors in guides.items():
@@ -94,7 +96,7 @@ def significant_terms(residuals: Residuals, rng: np.random.Generator, effort: Ef
     for step in range(effort.guided + effort.free):
         # Modes without a guide go first, or their random entries would spoil the others'.
         for mode in sorted(range(len(layout.shape)), key=guides.__contains__):
-            sums = label_sums(layout, mode, _sums, guesses)
+            sums = label_sums(shards[mode], layout.shape[mode], _sums, guesses)
             better = sums[:, 0]
             if step < effort.guided and mode in guides:
                 better = guides[mode] @ (fading * (guides[mode].T @ better))
@@ -115,15 +117,17 @@ def distinct(terms: Factors) -> Factors:
     overlap = np.abs(np.prod([unit.T @ unit for unit in units], axis=0))
     chosen: list[int] = []
     for term in range(terms.rank):
-        if (overlap[term, chosen] < 0.3).all():
+        if (overlap[term, chosen] < _ALIKE).all():
             chosen.append(term)
     return terms.select(chosen)
 
 
-def label_sums(layout: Layout, mode: int, add: Callable[..., None], factors: Factors, *args: Any) -> Floats:
+def label_sums(
+    shards: Parts[Shard], labels: int, add: Callable[..., None], factors: Factors, *args: Any
+) -> Floats:
     """Two sums for each label and column, (labels, 2, rank), from `add(shard, factors, out, *args)`."""
-    sums: Floats = np.zeros((layout.shape[mode], 2, factors.rank), layout.dtype)
-    for first, own in layout.shards[mode].map(_shard_sums, add, factors, args):
+    sums: Floats = np.zeros((labels, 2, factors.rank), factors.dtype)
+    for first, own in shards.map(_shard_sums, add, factors, args):
         sums[first : first + len(own)] += own
     return sums
 

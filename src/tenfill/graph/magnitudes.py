@@ -19,32 +19,33 @@ from tenfill.backends.vector.products import BLOCK, combine, dot_products, gathe
 from tenfill.backends.vector.simd import lanes_of, load, store
 from tenfill.data.observations import Observations
 from tenfill.graph.guesses import Effort, Residuals, distinct, label_sums, significant_terms
+from tenfill.graph.thinning import FEW_ROWS, thinned
 from tenfill.runtime.jit import kernel
 
 MAX_COMPONENTS = 16
-_PRIOR = (
-    1.6  # Degrees of freedom. A squared normal has one; a little more drives out spare components sooner.
-)
 _FLOOR = 0.02  # Added to every variance, for the noise.
 _FREEDOM = 20.0  # Of the Student's t that the values follow, so that an outlier's pull is bounded.
 _SWEEPS, _MOMENTUM = 36, 0.7
-_PATIENCE = 26  # Sweeps within which a component drops out, unless all of them are fitting noise.
+_PATIENCE = 26  # If no component has dropped out within as many sweeps, all are fitting noise.
 _FAINT = 0.1  # A component with less than this share of the largest one's variance is dropped.
+_TRIES = 5  # If none of as many of the largest components has signs to find, the rest are not tried.
 _SIGNS = Effort(guided=8, free=8)
 _UNINFORMATIVE = 0.2  # Rows whose sign says less than this of a component's are not worth their time.
 
 
 def terms_by_magnitude(residuals: Residuals, rng: np.random.Generator, fewest: float) -> Factors:
-    """Significant rank-one terms, sought one at a time if the values' sizes show `fewest` components or more."""
+    """Significant rank-one terms, sought singly if the values' sizes show `fewest` components or more."""
     layout, scale = residuals.layout, residuals.scale
     variances = fit_variances(layout, scale, fewest, rng)
     found = nothing = variances.select(slice(0))
     for index in range(variances.rank):
+        if index == _TRIES and not found.rank:
+            break
         component = variances.select([index])
         rows = layout.data.transform(clauses, scale, variances, component)
         if not rows.size:
             continue
-        xor = Residuals.of(Layout.of(rows, layout.dtype), rows, nothing)
+        xor = Residuals.of(Layout.of(rows, layout.dtype), rows, thinned(rows, FEW_ROWS).collect(), nothing)
         term = significant_terms(xor, rng, _SIGNS).select(slice(1))
         term.stacked[:] *= np.sqrt(component.stacked)
         term[0][:] *= scale
@@ -53,20 +54,24 @@ def terms_by_magnitude(residuals: Residuals, rng: np.random.Generator, fewest: f
 
 
 def fit_variances(layout: Layout, scale: float, fewest: float, rng: np.random.Generator) -> Factors:
-    """Squared factors for the values over `scale`, or none as soon as under `fewest` components remain.
+    """Squared factors of the values over `scale`, largest first; none if under `fewest` components remain.
 
     This is the Itakura-Saito factorisation, by multiplicative updates with momentum. An entry's prior is
-    that of a squared normal with its column's mean, which drives out the components that are not needed.
+    a scaled chi-squared with its column's mean, which drives out the components that are not needed.
     """
     shape = layout.shape
     variances = Factors.zeros(shape, MAX_COMPONENTS, layout.dtype)
     spread = np.exp(0.5 * rng.standard_normal(variances.stacked.shape, np.float32))
     variances.stacked[:] = spread / spread.mean() * MAX_COMPONENTS ** (-1 / len(shape))
     velocities = [np.zeros_like(matrix) for matrix in variances.matrices]
+    # Degrees of freedom, which grow as the pull of noise on a label does.
+    priors = np.clip(0.14 * np.sqrt(layout.data.size / np.array(shape)), 0.5, 2).tolist()
     for sweep in range(_SWEEPS):
         for mode, own in enumerate(variances.matrices):
-            sums = label_sums(layout, mode, _sums, variances, mode, scale)
-            step = np.log((own * sums[:, 0] + _PRIOR) / (own * (sums[:, 1] + _PRIOR / own.mean(axis=0))))
+            sums = label_sums(layout.shards[mode], len(own), _sums, variances, mode, scale)
+            step = np.log(
+                (own * sums[:, 0] + priors[mode]) / (own * (sums[:, 1] + priors[mode] / own.mean(axis=0)))
+            )
             step = np.clip(step + _MOMENTUM * velocities[mode], -1, 1)
             own *= np.exp(step)
             # A label's total settles in one step. Only its split among the components is slow.
@@ -77,7 +82,7 @@ def fit_variances(layout: Layout, scale: float, fewest: float, rng: np.random.Ge
             return variances.select(slice(0))
         if not kept.all():
             variances, velocities = variances.select(kept), [own[:, kept] for own in velocities]
-    return variances
+    return variances.select(np.argsort(-sizes[kept]))
 
 
 def clauses(part: Observations, scale: float, variances: Factors, component: Factors) -> Observations:
@@ -96,7 +101,7 @@ def _sums(shard: Shard, variances: Factors, out: Floats, mode: int, scale: float
 
 @kernel
 def variance_sums(table: Floats, first: int, bounds: Ints, rows: Ints, values: Floats, out: Floats) -> None:
-    """Add the two sides of the likelihood's gradient for table rows from `first` on to `out`, (runs, 2, width).
+    """Add the two sides of the gradient, for table rows from `first` on, to `out`, (runs, 2, width).
 
     With z = value ** 2 / variance, they are product / variance times z (freedom + 1) / (freedom + z), and
     product / variance itself.

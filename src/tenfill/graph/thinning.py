@@ -12,12 +12,16 @@ FEW_ROWS = 1 << 13  # A pass over fewer is mostly the interpreter's time.
 def thinned(data: Dataset, rows: float) -> Dataset:
     """At least that many rows, one at random from each stretch, and in this process if they are few enough.
 
-    It is `data` itself unless that is three times as large: copying and sorting would cost more than it saves.
+    All are kept unless they are three times as many: copying and sorting would cost more than it saves.
     """
     if (stride := int(data.size // rows)) < 3:
-        return data
-    sample = data.transform_numbered(_one_of_each, stride)
-    return LocalDataset(sample.collect()) if data.size <= stride * MAX_GATHERED_ROWS else sample
+        sample, is_few = data, data.is_gatherable
+    else:
+        sample, is_few = (
+            data.transform_numbered(_one_of_each, stride),
+            data.size <= stride * MAX_GATHERED_ROWS,
+        )
+    return LocalDataset(sample.collect()) if is_few and not isinstance(sample, LocalDataset) else sample
 
 
 def _one_of_each(part: Observations, first: int, stride: int) -> Observations:

@@ -99,8 +99,10 @@ def _unfold(mode: int, _: int, part: Observations) -> csr_array:
 
 
 def _squares(unfolding: csr_array) -> Floats:
-    squares = unfolding.astype(float).power(2)
-    return np.stack([squares.sum(axis=0), squares.T @ squares.sum(axis=1) - squares.power(2).sum(axis=0)])
+    values = unfolding.data.astype(float) ** 2
+    fibres = np.repeat(np.add.reduceat(values, unfolding.indptr[:-1]), np.diff(unfolding.indptr))
+    sums = (values, values * (fibres - values))
+    return np.stack([np.bincount(unfolding.indices, own, unfolding.shape[1]) for own in sums], dtype=float)
 
 
 def _gram_product(unfolding: csr_array, vectors: Floats) -> Floats:

@@ -9,6 +9,7 @@ highest rank that a plain search finds, and its square is the number of a label'
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from math import prod, sqrt
 
@@ -18,7 +19,7 @@ from tenfill.backends.factors import Factors
 from tenfill.backends.interface import Weighting
 from tenfill.backends.layout import Layout
 from tenfill.backends.solver import solve_rows
-from tenfill.data.dataset import Dataset
+from tenfill.data.dataset import Dataset, LocalDataset
 from tenfill.graph.guesses import Effort, Residuals, least_energy, significant_terms
 from tenfill.graph.magnitudes import MAX_COMPONENTS, terms_by_magnitude
 from tenfill.graph.thinning import FEW_ROWS, thinned
@@ -29,11 +30,19 @@ Search = Callable[[Residuals, np.random.Generator], Factors]
 
 _AMPLE = 32  # The reach from which a sample of the rows serves.
 _SCARCE = 10  # Below this reach, a wide search is worth its cost, which is that of three narrow ones.
-_ROUNDS = 8
 _UNGUIDED = partial(significant_terms, effort=Effort(guided=0, free=6))
 _BRIEF = partial(significant_terms, effort=Effort(guided=4, free=2, wedges=256, skips_longest=True))
 _NARROW = partial(significant_terms, effort=Effort(guided=8, free=8))
 _WIDE = partial(significant_terms, effort=Effort(guided=16, free=8, width=48))
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """The searches of a round, cheapest first; the most rounds; and the most sweeps that follow each."""
+
+    searches: list[Search]
+    rounds: int = 8
+    sweeps: int = 10
 
 
 def graph_start(layout: Layout, rank: int, rng: np.random.Generator, *, spare: bool = True) -> Factors:
@@ -43,23 +52,28 @@ def graph_start(layout: Layout, rank: int, rng: np.random.Generator, *, spare: b
     A fit without any can settle short of a component, so for it the search goes on.
     """
     shape, rows = layout.shape, layout.data.size
-    root, fibres = sqrt(prod(shape)), prod(shape) / max(shape)
-    if rows < _AMPLE * root and max(shape) > 32:
-        return _grown(layout, layout.data, rank, _searches(shape, rows), _ROUNDS, rng)
-    # Random guesses succeed from about a row for each fibre of the longest mode.
-    easy = rows >= fibres or max(shape) <= 32
-    # Enough for a dozen equal components, and for one with a fortieth of the variance to be significant.
-    wanted = max(12 * root, 40 * least_energy(shape), FEW_ROWS) * (1 if spare else max(1, rank / 8))
-    guided = min(rows, wanted) < fibres and max(shape) > 32
-    # Wedges fall with the square of the share of rows that is kept, so guides are made from more.
-    source = thinned(layout.data, 4 * wanted if guided else wanted)
-    sample = _sample(layout, source, wanted)
-    model = _grown(
-        sample, source, rank, [_BRIEF if guided else _UNGUIDED], 1 if easy and spare else _ROUNDS, rng
-    )
+    # Random guesses succeed from about a row for each fibre of the longest mode, and on any short modes.
+    root, fibres = sqrt(prod(shape)), prod(shape) / max(shape) if max(shape) > 32 else 0
+    if fibres and rows < _AMPLE * root:
+        source = thinned(layout.data, rows)
+        return _grown(_sorted(source, layout), source, rank, _Plan(_searches(shape, rows)), rng)
+    if len(shape) == 2 and not spare:  # On ample rows a matrix has no false minima, and no slow beginning.
+        return Factors.zeros(shape, 0, layout.dtype)
+    # The rows in which this many equal components are within reach, and significant.
+    sought, easy = 12 if spare else max(rank, 4), rows >= fibres
+    wanted = max(max(sought, 12) * root, 3 * sought * least_energy(shape), FEW_ROWS)
+    if easy and fibres <= 2 * wanted:
+        source = thinned(layout.data, max(wanted, fibres))
+        # Unless it is on a sample, polishing costs more than the sweeps of the fit itself.
+        plan = _Plan([_UNGUIDED], sweeps=3 if source.size == rows else _Plan.sweeps)
+        sample = _sorted(source, layout)
+    else:  # Wedges fall with the square of the share of rows that is kept, so guides are made from more.
+        source, plan = thinned(layout.data, 4 * wanted), _Plan([_BRIEF])
+        sample = _sorted(thinned(source, wanted), layout)
+    model = _grown(sample, source, rank, replace(plan, rounds=1) if easy and spare else plan, rng)
     if model.rank or easy:
         return model
-    return _grown(_sample(layout, source, source.size), source, rank, [_NARROW], _ROUNDS, rng)
+    return _grown(_sorted(source, layout), source, rank, _Plan([_NARROW]), rng)
 
 
 def random_components(
@@ -71,7 +85,7 @@ def random_components(
 
 
 def _searches(shape: tuple[int, ...], rows: int) -> list[Search]:
-    """The searches that could succeed on scarce rows, the cheapest first."""
+    """The searches that could succeed on scarce rows."""
     reach = rows / sqrt(prod(shape))
     if rows < 2 * least_energy(shape):  # Only a term that holds most of the variance would be significant.
         return [_UNGUIDED] if rows > least_energy(shape) else []
@@ -83,54 +97,59 @@ def _searches(shape: tuple[int, ...], rows: int) -> list[Search]:
     return searches
 
 
-def _grown(
-    layout: Layout, source: Dataset, rank: int, searches: list[Search], rounds: int, rng: np.random.Generator
-) -> Factors:
-    """What some `rounds` find in a layout whose rows are those of `source`, or a sample of them."""
+def _grown(layout: Layout, source: Dataset, rank: int, plan: _Plan, rng: np.random.Generator) -> Factors:
+    """What the rounds find in a layout whose rows are those of `source`, or a sample of them."""
     model = Factors.zeros(layout.shape, 0, layout.dtype)
-    moments = thinned(layout.data, FEW_ROWS).moments
+    few = LocalDataset(thinned(layout.data, FEW_ROWS).collect())
+    moments = few.moments
     if abs(moments.mean) > moments.deviation / 2:
         # The first term is then nearly constant. A search on few rows would give its labels mixed signs.
         model = Factors.of([np.ones((size, 1)) for size in layout.shape], layout.dtype)
         model[0][:] = moments.mean
-        _polish(layout, model)
-    hardest = len(searches)
-    for done in range(rounds if model.rank < rank and searches else 0):
-        advance("Starting", done / rounds)
-        residuals = Residuals.of(layout, source, model)
-        for tried, search in enumerate(searches[:hardest], 1):
+        _polish(layout, model, plan.sweeps)
+    hardest = len(plan.searches)
+    for done in range(plan.rounds if model.rank < rank and plan.searches else 0):
+        advance("Starting", done / plan.rounds)
+        residuals = Residuals.of(layout, source, few.observations, model)
+        for tried, search in enumerate(plan.searches[:hardest], 1):
             if (found := search(residuals, rng)).rank:
-                # What is left is easier than this, unless it is weaker.
-                hardest = tried + 1
+                # What is left is an easier problem unless it is far weaker, which its magnitudes would show.
+                hardest = max(tried, 2)
                 break
         else:
             break
         model = model.beside(found.select(slice(rank - model.rank)))
-        if _polish(layout, model) < 1e-6 or model.rank == rank:
+        if _polish(layout, model, plan.sweeps) < 1e-6 or model.rank == rank:
             break
     return model
 
 
-def _sample(layout: Layout, source: Dataset, rows: float) -> Layout:
-    """That many rows of `source` or more, sorted. It is the `layout`'s data, or a sample of those."""
-    sample = thinned(source, rows)
-    return layout if sample is layout.data else Layout.of(sample, layout.dtype)
+def _sorted(data: Dataset, known: Layout) -> Layout:
+    """The layout of `data`, which may be the `known` one."""
+    return known if data is known.data else Layout.of(data, known.dtype)
 
 
-def _polish(layout: Layout, model: Factors) -> float:
-    """Fit the components together, and return about the variance that they leave.
+def _polish(layout: Layout, model: Factors, sweeps: int) -> float:
+    """Fit the components together, and return about the variance that they leave."""
+    # They are roughly right, so six rows for each of their numbers will do.
+    rows = max(6 * max(model.rank, 5) * sum(layout.shape), FEW_ROWS)
+    sample, variance = _sorted(thinned(layout.data, rows), layout), 1.0
+    for done in range(sweeps):
+        before, variance = variance, _sweep(sample, model, variance)
+        if done and variance > 0.98 * before:
+            break
+    # Or the next search would take the sample's errors, and its rare labels, for components.
+    return variance if sample is layout else _sweep(layout, model, variance)
+
+
+def _sweep(layout: Layout, model: Factors, variance: float) -> float:
+    """Solve for every mode, and return the new variance of the noise.
 
     The ridge falls with that variance, as a prior's would. The tails are heavy, or a component
-    would soon be spent on each outlier. They are roughly right, so six rows for each number will do.
+    would soon be spent on each outlier.
     """
-    layout = _sample(layout, layout.data, max(6 * max(model.rank, 5) * sum(layout.shape), FEW_ROWS))
-    variance = 1.0
-    for sweep in range(10):
-        before = variance
-        model.balance()
-        for mode in range(len(model.shape)):
-            squared = solve_rows(layout, model, mode, 2.0, Weighting(Student(tails=0.1), 1 / variance)).sum()
-            variance = max(variance * float(squared) / layout.data.size, 1e-7)
-        if sweep and variance > 0.98 * before:
-            break
+    model.balance()
+    for mode in range(len(model.shape)):
+        squared = solve_rows(layout, model, mode, 2.0, Weighting(Student(tails=0.1), 1 / variance)).sum()
+        variance = max(variance * float(squared) / layout.data.size, 1e-7)
     return variance
