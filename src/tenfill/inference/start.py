@@ -60,7 +60,7 @@ def graph_start(layout: Layout, rank: int, rng: np.random.Generator, *, spare: b
     if len(shape) == 2 and not spare:  # On ample rows a matrix has no false minima, and no slow beginning.
         return Factors.zeros(shape, 0, layout.dtype)
     # The rows in which this many equal components are within reach, and significant.
-    sought, easy = 12 if spare else max(rank, 4), rows >= fibres
+    sought, easy = 8 if spare else max(rank, 4), rows >= fibres
     wanted = max(max(sought, 12) * root, 3 * sought * least_energy(shape), FEW_ROWS)
     if easy and fibres <= 2 * wanted:
         source = thinned(layout.data, max(wanted, fibres))
