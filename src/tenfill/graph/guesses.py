@@ -18,7 +18,7 @@ from tenfill.backends.interface import Shard
 from tenfill.backends.layout import Layout
 from tenfill.backends.residuals import subtract
 from tenfill.backends.vector.products import rank_one_sums
-from tenfill.data.dataset import Dataset, Parts
+from tenfill.data.dataset import Dataset, Parts, pick
 from tenfill.data.observations import Observations
 from tenfill.graph.thinning import FEW_ROWS
 from tenfill.graph.wedges import WedgeGraph, squashed
@@ -30,15 +30,16 @@ _CLIP = 1.5  # Entries are held to this many times their root mean square, or gu
 
 @dataclass(frozen=True)
 class Effort:
-    """Steps within the guides and without, for `width` guesses.
+    """Steps within the guides and without, for some `guesses`.
 
-    A guide has as many eigenvectors, from about this many `wedges` a label. Where those are sharp,
+    A guide is that many `vectors`, from about that many `wedges` a label. Where guides are sharp,
     the longest mode can follow the others without one.
     """
 
     guided: int
     free: int
-    width: int = 16
+    guesses: int = 16
+    vectors: int = 16
     wedges: int = 4096
     skips_longest: bool = False
 
@@ -65,18 +66,20 @@ class Residuals:
         return Residuals(subtract(layout, model), source, model, sample, scale)
 
     def guides(self, effort: Effort, rng: np.random.Generator) -> dict[int, Floats]:
-        """The leading eigenvectors of each mode. One that is no longer than the search is wide needs none."""
+        """The leading eigenvectors of each mode that has more labels than that."""
         shape = self.source.shape
+        guides: dict[int, Floats] = {}
+        if not effort.guided:
+            return guides
         modes = sorted(
-            (mode for mode, size in enumerate(shape) if size > effort.width), key=shape.__getitem__
+            (mode for mode, size in enumerate(shape) if size > effort.vectors), key=shape.__getitem__
         )
-        modes = modes[:-1] if effort.skips_longest else modes
-        if not effort.guided or not modes:
-            return {}
-        bounded = self.source.transform(_squashed_residuals, self.model, 0.6 * self.scale)
-        max_rows = effort.wedges * prod(shape) // self.source.size + FEW_ROWS
-        graphs = ((mode, WedgeGraph.of(bounded, mode, max_rows)) for mode in modes)
-        return {mode: own.spectrum(effort.width, rng, 6, own.bethe_balance).vectors for mode, own in graphs}
+        share = (effort.wedges * prod(shape) / self.source.size + FEW_ROWS) / self.source.size
+        for mode in modes[:-1] if effort.skips_longest else modes:
+            rows = self.source.transform(_bounded_fibres, mode, share, self.model, 0.6 * self.scale)
+            graph = WedgeGraph.of(rows, mode)
+            guides[mode] = graph.spectrum(effort.vectors, rng, 6, graph.bethe_balance).vectors
+        return guides
 
 
 def least_energy(shape: tuple[int, ...]) -> float:
@@ -88,11 +91,11 @@ def significant_terms(residuals: Residuals, rng: np.random.Generator, effort: Ef
     """The distinct significant rank-one terms of the residuals, the strongest first."""
     layout, scale, guides = residuals.layout, residuals.scale, residuals.guides(effort, rng)
     shards = [parts.derive(_squashed_shard, scale) for parts in layout.shards]
-    guesses = Factors.zeros(layout.shape, effort.width, layout.dtype)
+    guesses = Factors.zeros(layout.shape, effort.guesses, layout.dtype)
     guesses.stacked[:] = rng.standard_normal(guesses.stacked.shape, np.float32)
     for mode, vectors in guides.items():
         guesses[mode][:] = _normalised(vectors[:, :16] @ guesses[mode][:16])
-    fading = (1 / (1 + np.arange(effort.width, dtype=np.float32) / 32))[:, None]
+    fading = (1 / (1 + np.arange(effort.vectors, dtype=np.float32) / 32))[:, None]
     for step in range(effort.guided + effort.free):
         # Modes without a guide go first, or their random entries would spoil the others'.
         for mode in sorted(range(len(layout.shape)), key=guides.__contains__):
@@ -151,7 +154,11 @@ def _normalised(columns: Floats) -> Floats:
     return scaled.clip(-_CLIP, _CLIP, out=scaled)
 
 
-def _squashed_residuals(part: Observations, model: Factors, scale: float) -> Observations:
+def _bounded_fibres(
+    part: Observations, mode: int, share: float, model: Factors, scale: float
+) -> Observations:
+    """The squashed residuals of a `share` of the fibres along `mode`, which hold as much of its wedges."""
+    part = pick(part, share, [other for other in range(len(part.shape)) if other != mode])
     return squashed(part, model.values(part.coords) if model.rank else 0.0, scale)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from tenfill.arrays import Floats, Ints
-from tenfill.data.dataset import Dataset, Parts, pick
+from tenfill.data.dataset import Dataset, Parts
 from tenfill.data.keys import fibre_keys, runs
 from tenfill.data.observations import Observations
 from tenfill.graph.eigen import Spectrum, leading_eigenvectors
@@ -32,14 +32,11 @@ class WedgeGraph:
     norms: Floats
 
     @staticmethod
-    def of(data: Dataset, mode: int, max_rows: int | None = None) -> "WedgeGraph":
-        """The graph of `data`'s values as they are, or of random fibres that hold about `max_rows` rows.
+    def of(data: Dataset, mode: int) -> "WedgeGraph":
+        """The graph of `data`'s values as they are.
 
         Repeated cells are averaged. A weight below one shrinks its value by the weight's root.
         """
-        others = [other for other in range(len(data.shape)) if other != mode]
-        if max_rows is not None and data.size > 2 * max_rows:
-            data = data.transform(pick, max_rows / data.size, others)
         groups = max(1, data.size // max(4 * data.group_size, 16 * data.shape[mode]))
         parts = data.regroup(partial(_route, mode, groups), groups, partial(_unfold, mode))
         diagonal, squares = parts.sum(_squares)

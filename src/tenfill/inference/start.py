@@ -31,9 +31,8 @@ Search = Callable[[Residuals, np.random.Generator], Factors]
 _AMPLE = 32  # The reach from which a sample of the rows serves.
 _SCARCE = 10  # Below this reach, a wide search is worth its cost, which is that of three narrow ones.
 _UNGUIDED = partial(significant_terms, effort=Effort(guided=0, free=6))
-_BRIEF = partial(significant_terms, effort=Effort(guided=4, free=2, wedges=256, skips_longest=True))
 _NARROW = partial(significant_terms, effort=Effort(guided=8, free=8))
-_WIDE = partial(significant_terms, effort=Effort(guided=16, free=8, width=48))
+_WIDE = partial(significant_terms, effort=Effort(guided=16, free=8, guesses=48, vectors=48))
 
 
 @dataclass(frozen=True)
@@ -52,24 +51,27 @@ def graph_start(layout: Layout, rank: int, rng: np.random.Generator, *, spare: b
     A fit without any can settle short of a component, so for it the search goes on.
     """
     shape, rows = layout.shape, layout.data.size
-    # Random guesses succeed from about a row for each fibre of the longest mode, and on any short modes.
-    root, fibres = sqrt(prod(shape)), prod(shape) / max(shape) if max(shape) > 32 else 0
+    # Random guesses succeed from about a row for each fibre of the second longest mode, and on short modes.
+    root, fibres = sqrt(prod(shape)), prod(shape) / sorted(shape)[-2] if max(shape) > 32 else 0
     if fibres and rows < _AMPLE * root:
         source = thinned(layout.data, rows)
         return _grown(_sorted(source, layout), source, rank, _Plan(_searches(shape, rows)), rng)
     if len(shape) == 2 and not spare:  # On ample rows a matrix has no false minima, and no slow beginning.
         return Factors.zeros(shape, 0, layout.dtype)
-    # The rows in which this many equal components are within reach, and significant.
+    # The rows in which this many equal components are within reach, significant, and found unguided.
     sought, easy = 8 if spare else max(rank, 4), rows >= fibres
-    wanted = max(max(sought, 12) * root, 3 * sought * least_energy(shape), FEW_ROWS)
-    if easy and fibres <= 2 * wanted:
-        source = thinned(layout.data, max(wanted, fibres))
+    to_reach, to_test = max(sought, 12) * root, max(3 * sought * least_energy(shape), FEW_ROWS)
+    to_guess = fibres * sought / 4
+    if easy and to_guess <= 2 * max(to_reach, to_test):
+        source = thinned(layout.data, max(to_reach, to_test, to_guess))
         # Unless it is on a sample, polishing costs more than the sweeps of the fit itself.
         plan = _Plan([_UNGUIDED], sweeps=3 if source.size == rows else _Plan.sweeps)
         sample = _sorted(source, layout)
     else:  # Wedges fall with the square of the share of rows that is kept, so guides are made from more.
-        source, plan = thinned(layout.data, 4 * wanted), _Plan([_BRIEF])
-        sample = _sorted(thinned(source, wanted), layout)
+        source = thinned(layout.data, max(4 * to_reach, to_test))
+        brief = Effort(guided=4, free=2, guesses=32, wedges=4 * max(sought, 8) ** 2, skips_longest=True)
+        plan = _Plan([partial(significant_terms, effort=brief)])
+        sample = _sorted(thinned(source, to_test), layout)
     model = _grown(sample, source, rank, replace(plan, rounds=1) if easy and spare else plan, rng)
     if model.rank or easy:
         return model
