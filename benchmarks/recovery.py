@@ -35,7 +35,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--splatt", type=Path, help="the SPLATT program")
     parser.add_argument("--sizes", type=int, nargs="+", default=[300, 1000, 3000])
-    parser.add_argument("--multiples", type=float, nargs="+", default=[3, 4, 6])
+    parser.add_argument("--multiples", type=float, nargs="+", default=[3, 4])
     parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--peer-runs", type=int, default=3)
     parser.add_argument("--peer-size", type=int, default=1000, help="the largest d at which the peers run")
