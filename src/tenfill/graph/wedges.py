@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from tenfill.arrays import Floats, Ints
-from tenfill.data.dataset import Dataset, Parts, pick
+from tenfill.data.dataset import Dataset, Parts
 from tenfill.data.keys import fibre_keys, runs
 from tenfill.data.observations import Observations
 from tenfill.graph.eigen import Spectrum, leading_eigenvectors
@@ -32,14 +32,11 @@ class WedgeGraph:
     norms: Floats
 
     @staticmethod
-    def of(data: Dataset, mode: int, max_rows: int | None = None) -> "WedgeGraph":
-        """The graph of `data`'s values as they are, or of random fibres that hold about `max_rows` rows.
+    def of(data: Dataset, mode: int) -> "WedgeGraph":
+        """The graph of `data`'s values as they are.
 
         Repeated cells are averaged. A weight below one shrinks its value by the weight's root.
         """
-        others = [other for other in range(len(data.shape)) if other != mode]
-        if max_rows is not None and data.size > 2 * max_rows:
-            data = data.transform(pick, max_rows / data.size, others)
         groups = max(1, data.size // max(4 * data.group_size, 16 * data.shape[mode]))
         parts = data.regroup(partial(_route, mode, groups), groups, partial(_unfold, mode))
         diagonal, squares = parts.sum(_squares)
@@ -55,13 +52,25 @@ class WedgeGraph:
         """Row and column scales that keep a few heavy labels from taking over the eigenvectors."""
         return (self.norms + (0.2 * self.norms.mean() or 1.0)) ** -0.5
 
-    def spectrum(self, count: int, rng: np.random.Generator, steps: int = 10) -> Spectrum:
-        """The leading eigenpairs of B W B, with B the diagonal matrix of `balance`."""
-        scale = self.balance.astype(np.float32)[:, None]
+    @property
+    def bethe_balance(self) -> Floats:
+        """The scales of the Bethe Hessian, whose eigenvectors are close to those of non-backtracking walks.
+
+        A walk that steps back returns to a label with its squared norm. Those that do not grow, on noise,
+        by the mean of the squared norms that a step meets.
+        """
+        squares = self.norms**2
+        return (squares + (1.5 * (squares @ squares) / max(squares.sum(), 1e-300) or 1.0)) ** -0.5
+
+    def spectrum(
+        self, count: int, rng: np.random.Generator, steps: int = 10, balance: Floats | None = None
+    ) -> Spectrum:
+        """The leading eigenpairs of B W B, with B the diagonal matrix of `balance`, by default its own."""
+        scale = (self.balance if balance is None else balance).astype(np.float32)[:, None]
         return leading_eigenvectors(lambda v: scale * self.apply(scale * v), len(scale), count, rng, steps)
 
 
-def squashed(part: Observations, centre: float, scale: float) -> Observations:
+def squashed(part: Observations, centre: Floats | float, scale: float) -> Observations:
     """Values as tanh((value - centre) / scale), so that no wedge outweighs the rest."""
     return replace(part, values=np.tanh((part.values - centre) / scale))
 
@@ -87,8 +96,10 @@ def _unfold(mode: int, _: int, part: Observations) -> csr_array:
 
 
 def _squares(unfolding: csr_array) -> Floats:
-    squares = unfolding.astype(float).power(2)
-    return np.stack([squares.sum(axis=0), squares.T @ squares.sum(axis=1) - squares.power(2).sum(axis=0)])
+    values = unfolding.data.astype(float) ** 2
+    fibres = np.repeat(np.add.reduceat(values, unfolding.indptr[:-1]), np.diff(unfolding.indptr))
+    sums = (values, values * (fibres - values))
+    return np.stack([np.bincount(unfolding.indices, own, unfolding.shape[1]) for own in sums], dtype=float)
 
 
 def _gram_product(unfolding: csr_array, vectors: Floats) -> Floats:

@@ -1,70 +1,81 @@
 """The graph start: components found from so few observations that random starts find nothing.
 
-Power iteration for a rank-one term needs a first guess that already overlaps with it. The leading
-eigenvectors of each mode's wedge graph hold that much of every component, even where no
-eigenvalue stands clear of the bulk. So many guesses are iterated at once, first within those
-eigenvectors and then freely. The ones that explain more than noise could are kept and fitted,
-and the search is repeated on what they leave, which is an easier problem.
+Each round searches for rank-one terms in what the earlier ones leave, which is an easier problem, and
+fits all the terms together. Where rows are ample, a sample of them serves, whose size the shape sets.
+Where they are scarce, a search that finds nothing is followed by a harder one.
+
+Rows are counted against the root of the number of cells. That ratio, the *reach*, is about the
+highest rank that a plain search finds, and its square is the number of a label's wedges.
 """
 
-from dataclasses import dataclass
-from math import prod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod, sqrt
 
 import numpy as np
 
-from tenfill.arrays import Floats
 from tenfill.backends.factors import Factors
-from tenfill.backends.interface import Shard, Weighting
+from tenfill.backends.interface import Weighting
 from tenfill.backends.layout import Layout
-from tenfill.backends.residuals import subtract
 from tenfill.backends.solver import solve_rows
-from tenfill.backends.vector.products import rank_one_sums
-from tenfill.graph.wedges import WedgeGraph, squashed
+from tenfill.data.dataset import Dataset, LocalDataset
+from tenfill.graph.guesses import Effort, Residuals, least_energy, significant_terms
+from tenfill.graph.magnitudes import MAX_COMPONENTS, terms_by_magnitude
+from tenfill.graph.thinning import FEW_ROWS, thinned
 from tenfill.model.likelihoods.real import Student
 from tenfill.runtime.progress import advance
 
-_AMPLE_WEDGES = 4000  # Per label. With as many, random starts succeed too, and a short search will do.
-_SIGNIFICANT = 1.15  # Times the energy that a rank-one term finds in pure noise.
-_CLIP = 1.5  # Entries are held to this many times their root mean square, or guesses settle on a few rows.
+Search = Callable[[Residuals, np.random.Generator], Factors]
+
+_AMPLE = 32  # The reach from which a sample of the rows serves.
+_SCARCE = 10  # Below this reach, a wide search is worth its cost, which is that of three narrow ones.
+_UNGUIDED = partial(significant_terms, effort=Effort(guided=0, free=6))
+_NARROW = partial(significant_terms, effort=Effort(guided=8, free=8))
+_WIDE = partial(significant_terms, effort=Effort(guided=16, free=8, guesses=48, vectors=48))
 
 
 @dataclass(frozen=True)
-class _Effort:
-    """How many guesses and eigenvectors, steps within the eigenvectors, free steps, and rounds."""
+class _Plan:
+    """The searches of a round, cheapest first; the most rounds; and the most sweeps that follow each."""
 
-    width: int
-    guided: int
-    free: int
-    rounds: int
+    searches: list[Search]
+    rounds: int = 8
+    sweeps: int = 10
 
 
 def graph_start(layout: Layout, rank: int, rng: np.random.Generator, *, spare: bool = True) -> Factors:
     """Up to `rank` components that stand out in values of about unit size, roughly fitted.
 
-    Where rows are ample, one round is enough if `spare` random components are to follow. A fit
-    without any can settle short of a component, so for it the search goes on.
+    Where random starts succeed too, one round is enough if `spare` random components are to follow.
+    A fit without any can settle short of a component, so for it the search goes on.
     """
-    wedges = layout.data.size**2 / prod(layout.shape)
-    easy = wedges > _AMPLE_WEDGES or max(layout.shape) <= 32
-    effort = _Effort(16, 3, 3, 1 if spare else 4) if easy else _Effort(48, 16, 8, 6)
-    max_rows = int(layout.data.size * min(1, np.sqrt(_AMPLE_WEDGES / wedges))) + 10_000
-    model = Factors.zeros(layout.shape, 0, layout.dtype)
-    moments = layout.data.moments
-    if abs(moments.mean) > moments.deviation / 2:
-        # The first term is then nearly constant. A search on few rows would give its labels mixed signs.
-        model = Factors.of([np.ones((size, 1)) for size in layout.shape], layout.dtype)
-        model[0][:] = moments.mean
-        _polish(layout, model)
-    for done in range(effort.rounds if model.rank < rank else 0):
-        advance("Starting", done / effort.rounds)
-        found = _search(subtract(layout, model), effort, max_rows, rng)
-        if not found.rank:
-            break
-        model = model.beside(found.select(slice(rank - model.rank)))
-        error = _polish(layout, model)
-        if model.rank == rank or error < 1e-6:
-            break
-    return model
+    shape, rows = layout.shape, layout.data.size
+    # Random guesses succeed from about a row for each fibre of the second longest mode, and on short modes.
+    root, fibres = sqrt(prod(shape)), prod(shape) / sorted(shape)[-2] if max(shape) > 32 else 0
+    if fibres and rows < _AMPLE * root:
+        source = thinned(layout.data, rows)
+        return _grown(_sorted(source, layout), source, rank, _Plan(_searches(shape, rows)), rng)
+    if len(shape) == 2 and not spare:  # On ample rows a matrix has no false minima, and no slow beginning.
+        return Factors.zeros(shape, 0, layout.dtype)
+    # The rows in which this many equal components are within reach, significant, and found unguided.
+    sought, easy = 8 if spare else max(rank, 4), rows >= fibres
+    to_reach, to_test = max(sought, 12) * root, max(3 * sought * least_energy(shape), FEW_ROWS)
+    to_guess = fibres * sought / 4
+    if easy and to_guess <= 2 * max(to_reach, to_test):
+        source = thinned(layout.data, max(to_reach, to_test, to_guess))
+        # Unless it is on a sample, polishing costs more than the sweeps of the fit itself.
+        plan = _Plan([_UNGUIDED], sweeps=3 if source.size == rows else _Plan.sweeps)
+        sample = _sorted(source, layout)
+    else:  # Wedges fall with the square of the share of rows that is kept, so guides are made from more.
+        source = thinned(layout.data, max(4 * to_reach, to_test))
+        brief = Effort(guided=4, free=2, guesses=32, wedges=4 * max(sought, 8) ** 2, skips_longest=True)
+        plan = _Plan([partial(significant_terms, effort=brief)])
+        sample = _sorted(thinned(source, to_test), layout)
+    model = _grown(sample, source, rank, replace(plan, rounds=1) if easy and spare else plan, rng)
+    if model.rank or easy:
+        return model
+    return _grown(_sorted(source, layout), source, rank, _Plan([_NARROW]), rng)
 
 
 def random_components(
@@ -75,86 +86,72 @@ def random_components(
     return Factors.of([scale * rng.standard_normal((length, rank), np.float32) for length in shape], dtype)
 
 
-def _polish(layout: Layout, model: Factors) -> float:
-    """Fit the components together, and return about the variance that they leave.
+def _searches(shape: tuple[int, ...], rows: int) -> list[Search]:
+    """The searches that could succeed on scarce rows."""
+    reach = rows / sqrt(prod(shape))
+    if rows < 2 * least_energy(shape):  # Only a term that holds most of the variance would be significant.
+        return [_UNGUIDED] if rows > least_energy(shape) else []
+    searches: list[Search] = [_NARROW]
+    if len(shape) > 2 and rows > FEW_ROWS and reach < MAX_COMPONENTS:
+        searches.append(partial(terms_by_magnitude, fewest=max(2, reach / 2)))
+    if reach < _SCARCE:
+        searches.append(_WIDE)
+    return searches
+
+
+def _grown(layout: Layout, source: Dataset, rank: int, plan: _Plan, rng: np.random.Generator) -> Factors:
+    """What the rounds find in a layout whose rows are those of `source`, or a sample of them."""
+    model = Factors.zeros(layout.shape, 0, layout.dtype)
+    few = LocalDataset(thinned(layout.data, FEW_ROWS).collect())
+    moments = few.moments
+    if abs(moments.mean) > moments.deviation / 2:
+        # The first term is then nearly constant. A search on few rows would give its labels mixed signs.
+        model = Factors.of([np.ones((size, 1)) for size in layout.shape], layout.dtype)
+        model[0][:] = moments.mean
+        _polish(layout, model, plan.sweeps)
+    hardest = len(plan.searches)
+    for done in range(plan.rounds if model.rank < rank and plan.searches else 0):
+        advance("Starting", done / plan.rounds)
+        residuals = Residuals.of(layout, source, few.observations, model)
+        for tried, search in enumerate(plan.searches[:hardest], 1):
+            if (found := search(residuals, rng)).rank:
+                # What is left is an easier problem unless it is far weaker, which its magnitudes would show.
+                hardest = max(tried, 2)
+                break
+        else:
+            break
+        model = model.beside(found.select(slice(rank - model.rank)))
+        if _polish(layout, model, plan.sweeps) < 1e-6 or model.rank == rank:
+            break
+    return model
+
+
+def _sorted(data: Dataset, known: Layout) -> Layout:
+    """The layout of `data`, which may be the `known` one."""
+    return known if data is known.data else Layout.of(data, known.dtype)
+
+
+def _polish(layout: Layout, model: Factors, sweeps: int) -> float:
+    """Fit the components together, and return about the variance that they leave."""
+    # They are roughly right, so six rows for each of their numbers will do.
+    rows = max(6 * max(model.rank, 5) * sum(layout.shape), FEW_ROWS)
+    sample, variance = _sorted(thinned(layout.data, rows), layout), 1.0
+    for done in range(sweeps):
+        before, variance = variance, _sweep(sample, model, variance)
+        if done and variance > 0.98 * before:
+            break
+    # Or the next search would take the sample's errors, and its rare labels, for components.
+    return variance if sample is layout else _sweep(layout, model, variance)
+
+
+def _sweep(layout: Layout, model: Factors, variance: float) -> float:
+    """Solve for every mode, and return the new variance of the noise.
 
     The ridge falls with that variance, as a prior's would. The tails are heavy, or a component
     would soon be spent on each outlier.
     """
-    variance = 1.0
-    for _ in range(10):
-        model.balance()
-        for mode in range(len(model.shape)):
-            squared = solve_rows(layout, model, mode, 2.0, Weighting(Student(tails=0.1), 1 / variance)).sum()
-            variance = max(variance * float(squared) / layout.data.size, 1e-7)
+    model.balance()
+    for mode in range(len(model.shape)):
+        squared = solve_rows(layout, model, mode, 2.0, Weighting(Student(tails=0.1), 1 / variance)).sum()
+        variance = max(variance * float(squared) / layout.data.size, 1e-7)
     return variance
-
-
-def _search(layout: Layout, effort: _Effort, max_rows: int, rng: np.random.Generator) -> Factors:
-    """The distinct significant rank-one terms of the layout's values, the strongest first."""
-    sample = layout.data.sample(20_000).values
-    sizes = np.abs(sample[sample != 0])
-    if not len(sizes):
-        return Factors.zeros(layout.shape, 0, layout.dtype)
-    scale = 2 * float(np.median(sizes))
-    bounded = layout.data.transform(squashed, 0.0, 0.6 * scale)
-    # A mode no longer than the search is wide needs no guide.
-    guides = {
-        mode: WedgeGraph.of(bounded, mode, max_rows).spectrum(effort.width, rng, steps=6).vectors
-        for mode, size in enumerate(layout.shape)
-        if size > effort.width
-    }
-    fading = (1 / (1 + np.arange(effort.width, dtype=np.float32) / 32))[:, None]
-    shards = [parts.derive(_squashed_shard, scale) for parts in layout.shards]
-    guesses = random_components(layout.shape, effort.width, np.sqrt(effort.width), layout.dtype, rng)
-    for mode, vectors in guides.items():
-        guesses[mode][:] = _normalised(vectors[:, :16] @ guesses[mode][:16])
-    for step in range(effort.guided + effort.free):
-        for mode, parts in enumerate(shards):
-            sums = np.zeros((layout.shape[mode], 2, effort.width), layout.dtype)
-            for first, partial in parts.map(_sums, guesses):
-                sums[first : first + len(partial)] += partial
-            better = sums[:, 0]
-            if step < effort.guided and mode in guides:
-                better = guides[mode] @ (fading * (guides[mode].T @ better))
-            guesses[mode][:] = last = _normalised(better)
-    linear = np.einsum("ir,ir->r", last, sums[:, 0], dtype=float)
-    amounts = linear / np.maximum(np.einsum("ir,ir->r", last**2, sums[:, 1], dtype=float), 1e-30)
-    noise = np.mean(np.tanh(sample / scale) ** 2) * np.sqrt(layout.shape).sum() ** 2
-    chosen = _distinct(guesses, amounts * linear / noise)
-    found = guesses.select(chosen)
-    found[0][:] *= (scale * amounts[chosen]).astype(layout.dtype)
-    return found
-
-
-def _normalised(columns: Floats) -> Floats:
-    """Columns scaled to a root mean square of one, then clipped."""
-    size = np.sqrt(np.einsum("ir,ir->r", columns, columns) / len(columns))
-    scaled = columns / np.where(size > 0, size, 1)
-    return np.clip(scaled, -_CLIP, _CLIP, out=scaled)
-
-
-def _distinct(guesses: Factors, scores: Floats) -> list[int]:
-    """The significant guesses, best first, without those that repeat a better one."""
-    units = [
-        matrix / np.maximum(norm, 1e-30) for matrix, norm in zip(guesses.matrices, guesses.norms, strict=True)
-    ]
-    overlap = np.abs(np.prod([unit.T @ unit for unit in units], axis=0))
-    chosen: list[int] = []
-    for guess in np.argsort(-scores)[: (scores > _SIGNIFICANT).sum()]:
-        if (overlap[guess, chosen] < 0.3).all():
-            chosen.append(int(guess))
-    return chosen
-
-
-def _squashed_shard(shard: Shard, scale: float) -> Shard:
-    values = np.tanh(shard.values / scale)
-    return shard._replace(
-        values=values * np.sqrt(np.minimum(shard.weights, 1)) if len(shard.weights) else values
-    )
-
-
-def _sums(shard: Shard, guesses: Factors) -> tuple[int, Floats]:
-    out: Floats = np.zeros((len(shard.bounds) - 1, 2, guesses.table.shape[1]), guesses.dtype)
-    rank_one_sums(guesses.table, shard.bounds, shard.rows, shard.values, out)
-    return shard.first, out[:, :, : guesses.rank]
