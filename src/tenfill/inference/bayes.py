@@ -16,7 +16,7 @@ from tenfill.inference.diagnostics import split_r_hat
 from tenfill.inference.features import SideInformation
 from tenfill.inference.gibbs import Chain
 from tenfill.inference.outliers import find_outliers
-from tenfill.inference.schedule import Runner, sample_posterior
+from tenfill.inference.schedule import WIDTHS, Runner, sample_posterior
 from tenfill.inference.trials import Fold, tried
 from tenfill.inference.update import label_mass
 from tenfill.model.likelihoods.base import Likelihood
@@ -31,7 +31,8 @@ from tenfill.validation.report import Outlier, Trial
 
 _FEW_ROWS, _MANY_ROWS = 10_000, 1_000_000
 _AGREEMENT = 1.2  # The greatest split R-hat of chains that have converged.
-_SWEEPS_PER_VARIANCE, _MOST_SWEEPS = 1500, 250
+_SWEEPS_PER_VARIANCE, _LEAST_SWEEPS = 1500, 42
+_MOST_SWEEPS = {False: 250, True: 72}  # At the greatest width, each costs the most and adds the least.
 _WITHOUT_FIBRES = (
     "Estimates are not corrected by the residuals in their own fibres: that needs every row in one process, "
     f"and at most {MAX_GATHERED_ROWS:,} are taken from a cluster. The held-out error is that of this model."
@@ -82,8 +83,8 @@ def fit_bayes(
 
     runner = Runner([whole.target(side)], stages, began + 0.85 * budget)
     # The more the chains disagree, the more sweeps it takes to average that away.
-    needed = min(_MOST_SWEEPS, _SWEEPS_PER_VARIANCE * (settled.r_hat**2 - 1) / len(settled.chains))
-    sweeps = round(max(needed, 40 if ample or len(settled.chains) > 4 else 64))
+    needed = _SWEEPS_PER_VARIANCE * (settled.r_hat**2 - 1) / len(settled.chains)
+    sweeps = round(np.clip(needed, _LEAST_SWEEPS, _MOST_SWEEPS[settled.chains[0].factors.rank == max(WIDTHS)]))
     posterior = runner.posteriors(
         sample_posterior(runner, settled.chains, 6 if settled.folds else 50, sweeps)
     )[0]

@@ -18,7 +18,7 @@ from tenfill.model.priors.base import Covariates, RowPrior
 from tenfill.model.terms.factors import free_columns, pinned
 from tenfill.runtime.jit import kernel
 
-RELAXATION = 1.7  # Overshooting moves along the posterior's ridges instead of across them.
+RELAXATION = 1.85  # Overshooting moves along the posterior's ridges instead of across them.
 WARM_UP = 8  # Sweeps after widening in which every label counts alike.
 _IDLE_PERIOD, _IDLE_ROWS = 4, 10_000  # Sweeps; and the rows of a label, for each column.
 
