@@ -47,7 +47,12 @@ class DenseSolver(VectorSolver):
         inner[: products.size] = products.ravel()
         turned[:] = inner.reshape(-1, BLOCK, table.shape[1]).swapaxes(1, 2).ravel()
         sizes = self._products(scales[:, None] if len(scales) else np.ones((len(table), 1), table.dtype))
-        return Design(outer, *(own.reshape(-1, table.shape[1]) for own in (inner, turned)), sizes[0].ravel(), sizes[1].ravel())
+        return Design(
+            outer,
+            *(own.reshape(-1, table.shape[1]) for own in (inner, turned)),
+            sizes[0].ravel(),
+            sizes[1].ravel(),
+        )
 
     def _products(self, table: Floats) -> list[Floats]:
         """The Khatri-Rao products of a table's rows over the outer modes, and over the inner ones."""

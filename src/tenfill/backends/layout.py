@@ -50,7 +50,9 @@ class Layout:
             return self.sort()
         data = self.data
         plans = [_Plan.of(mode, counts, data.group_size) for mode, counts in enumerate(data.counts)]
-        return tuple(data.regroup(plan.route, len(plan.firsts), partial(plan.build, self.dtype)) for plan in plans)
+        return tuple(
+            data.regroup(plan.route, len(plan.firsts), partial(plan.build, self.dtype)) for plan in plans
+        )
 
     def route(
         self, mode: int, rank: int, is_draw: bool, is_special: bool = False
@@ -64,8 +66,10 @@ class Layout:
         """Whether the dense solver can take a step, and is the quicker."""
         size = self.data.size
         return (
-            size / prod(self.shape) >= max((_DENSE_DRAW if is_draw else _DENSE_OPTIMUM) / (rank + 8), _LEAST_DENSITY)
-            and size >= max(_LEAST_ROWS_A_COLUMN * rank * self.shape[mode], _LEAST_DENSE_WORK / (rank + 8) ** 2)
+            size / prod(self.shape)
+            >= max((_DENSE_DRAW if is_draw else _DENSE_OPTIMUM) / (rank + 8), _LEAST_DENSITY)
+            and size
+            >= max(_LEAST_ROWS_A_COLUMN * rank * self.shape[mode], _LEAST_DENSE_WORK / (rank + 8) ** 2)
             and self.backend is VectorSolver
             and bool(self._slabs)
         )
@@ -91,8 +95,15 @@ class Layout:
             turned = [own.reshape(*shape, -1).transpose(axes) for own in (values, weights, ranges)]
             count, shards = min(-(-len(values) // _SLAB_CELLS), shape[mode]), []
             for span in chunks(shape[mode], -(-shape[mode] // count)):
-                bounds, own = np.arange(span.stop - span.start + 1) * length, [one[span].ravel() for one in turned]
-                shards.append(Shard(span.start, False, bounds, np.empty((0, 0), np.int32), *own[:2], own[2].reshape(-1, 2)))
+                bounds, own = (
+                    np.arange(span.stop - span.start + 1) * length,
+                    [one[span].ravel() for one in turned],
+                )
+                shards.append(
+                    Shard(
+                        span.start, False, bounds, np.empty((0, 0), np.int32), *own[:2], own[2].reshape(-1, 2)
+                    )
+                )
             return LocalParts(shards)
 
         return parallel_map(slabs, range(len(shape)))

@@ -20,7 +20,11 @@ def _routine(library: str, name: str, arguments: int) -> Any:
     return types.ExternalFunction(f"tenfill_{name}", types.void(*[types.voidptr] * arguments))
 
 
-_gemm, _potrf, _trtri = _routine("blas", "dgemm", 13), _routine("lapack", "dpotrf", 5), _routine("lapack", "dtrtri", 6)
+_gemm, _potrf, _trtri = (
+    _routine("blas", "dgemm", 13),
+    _routine("lapack", "dpotrf", 5),
+    _routine("lapack", "dtrtri", 6),
+)
 _LETTERS, _AMOUNTS = np.frombuffer(b"UNT", np.uint8).copy(), np.array([0.0, 1.0])
 
 
@@ -30,7 +34,21 @@ def cross(left: Floats, right: Floats) -> Floats:
     sizes, out = np.zeros(3, np.int32), np.zeros((left.shape[1], right.shape[1]))
     sizes[0], sizes[1], sizes[2] = right.shape[1], left.shape[1], len(left)
     m, n, k, one = sizes.ctypes, sizes[1:].ctypes, sizes[2:].ctypes, _AMOUNTS[1:].ctypes
-    _gemm(_LETTERS[1:].ctypes, _LETTERS[2:].ctypes, m, n, k, one, right.ctypes, m, left.ctypes, n, one, out.ctypes, m)
+    _gemm(
+        _LETTERS[1:].ctypes,
+        _LETTERS[2:].ctypes,
+        m,
+        n,
+        k,
+        one,
+        right.ctypes,
+        m,
+        left.ctypes,
+        n,
+        one,
+        out.ctypes,
+        m,
+    )
     return out
 
 

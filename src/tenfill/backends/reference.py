@@ -1,8 +1,8 @@
 """The row solver in plain NumPy: the standard for the other back ends, and the one for very long rows."""
 
 import numpy as np
+import scipy
 from scipy.linalg import cho_solve, solve_triangular
-from scipy.optimize import nnls
 
 from tenfill.arrays import Floats
 from tenfill.backends.interface import GROSS, NEAR, RowSolver, Shard
@@ -38,7 +38,7 @@ class ReferenceSolver(RowSolver):
         root = _cholesky(gram)
         optimum = origin + cho_solve((root, True), gradient)
         if step.nonneg:
-            return nnls(root.T, root.T @ optimum)[0]
+            return scipy.optimize.nnls(root.T, root.T @ optimum)[0]
         normals = np.random.default_rng([step.seed or 0, label, 0]).standard_normal(len(root))
         return origin + step.relaxation * (optimum - origin) + step.noise * solve_triangular(root.T, normals)
 

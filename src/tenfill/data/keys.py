@@ -36,7 +36,13 @@ def hash_rows(coords: Ints, modes: Iterable[int], seed: int = 0, first: int = -1
     number counts as one more coordinate.
     """
     out = np.empty(len(coords), np.uint64)
-    _hash_rows(np.require(coords, np.int32, ["C", "W"]), np.fromiter(modes, np.int64), np.uint64(seed), int(first), out)
+    _hash_rows(
+        np.require(coords, np.int32, ["C", "W"]),
+        np.fromiter(modes, np.int64),
+        np.uint64(seed),
+        int(first),
+        out,
+    )
     return out
 
 

@@ -11,13 +11,12 @@ from typing import Any, Self
 
 import joblib
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
 
 from tenfill.arrays import Array, Floats, Ints
 from tenfill.data.dataset import Dataset, LocalDataset
 from tenfill.data.observations import count_ranges
 from tenfill.errors import InputError
+from tenfill.estimators.conventions import Regressor, check_is_fitted
 from tenfill.estimators.deviation import deviations
 from tenfill.estimators.inputs import (
     describe_unseen,
@@ -44,7 +43,7 @@ from tenfill.validation.report import Report
 _NOT_SETTINGS = {"checkpoint", "features", "n_jobs", "ordered", "symmetric", "random_state"}
 
 
-class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class Estimator(Regressor):
     """A regressor that can be saved."""
 
     random_state: Any

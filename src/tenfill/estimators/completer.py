@@ -9,12 +9,12 @@ from os import PathLike
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from tenfill.arrays import Floats
 from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset
 from tenfill.data.observations import Observations
 from tenfill.estimators.bounds import loosened, read_bounds
+from tenfill.estimators.conventions import check_is_fitted
 from tenfill.estimators.forecaster import Forecaster
 from tenfill.estimators.inputs import read_modes, read_targets, read_thresholds
 from tenfill.estimators.settings import one_of, real_number, seed_of, whole_number

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import NotFittedError
 
 from tenfill.arrays import Floats, Ints
 from tenfill.errors import InputError
@@ -39,6 +38,8 @@ def hold(estimator: Any, models: Mapping[str, BaseCompleter]) -> None:
 
 def _has_own_fit(estimator: Any) -> bool:
     if not hasattr(estimator, "schema_"):
+        from sklearn.exceptions import NotFittedError
+
         raise NotFittedError("This estimator has a model for each quantity. Use those in `quantities_`.")
     return True
 

@@ -6,13 +6,13 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from tenfill.arrays import Floats
 from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset, LocalDataset
 from tenfill.data.observations import Observations
 from tenfill.errors import InputError, LimitError
 from tenfill.estimators.base import BaseCompleter
+from tenfill.estimators.conventions import check_is_fitted
 from tenfill.estimators.settings import one_of, real_number, whole_number
 from tenfill.neighbors.averaging import Neighborhoods
 from tenfill.neighbors.distances import Embedding

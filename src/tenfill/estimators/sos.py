@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import norm
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import column_or_1d
 
 from tenfill.arrays import Floats, Ints
 from tenfill.data.dataset import Dataset
@@ -16,6 +16,7 @@ from tenfill.data.observations import Observations
 from tenfill.data.symmetry import with_images
 from tenfill.errors import InputError, LimitError
 from tenfill.estimators.base import BaseCompleter, Estimator
+from tenfill.estimators.conventions import check_is_fitted
 from tenfill.estimators.settings import real_number, seed_of
 from tenfill.runtime.threads import chunks, using_threads
 from tenfill.sos.atoms import Atoms

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+import scipy
 
 from tenfill.arrays import Floats
 from tenfill.data.dataset import Dataset
@@ -31,7 +31,7 @@ def dispersion(rows: Observations, location: Floats, spread: Floats) -> float:
             surprises(ranges / np.exp(log)).sum() - densities.sum() + 0.5 * (log / _DISPERSION_PRIOR) ** 2
         )
 
-    return float(np.exp(minimize_scalar(loss, bounds=(-1, 1.5), options={"xatol": 0.005}).x))
+    return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=(-1, 1.5), options={"xatol": 0.005}).x))
 
 
 def with_gains(model: Model, data: Dataset) -> Model:

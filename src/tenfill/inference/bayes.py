@@ -84,7 +84,9 @@ def fit_bayes(
     runner = Runner([whole.target(side)], stages, began + 0.85 * budget)
     # The more the chains disagree, the more sweeps it takes to average that away.
     needed = _SWEEPS_PER_VARIANCE * (settled.r_hat**2 - 1) / len(settled.chains)
-    sweeps = round(np.clip(needed, _LEAST_SWEEPS, _MOST_SWEEPS[settled.chains[0].factors.rank == max(WIDTHS)]))
+    sweeps = round(
+        np.clip(needed, _LEAST_SWEEPS, _MOST_SWEEPS[settled.chains[0].factors.rank == max(WIDTHS)])
+    )
     posterior = runner.posteriors(
         sample_posterior(runner, settled.chains, 6 if settled.folds else 50, sweeps)
     )[0]
@@ -128,7 +130,10 @@ def _settle(
     # Few rows need more folds, for intervals that rest on enough errors.
     count = 4 if data.size <= _FEW_ROWS / 4 else 2 if data.size <= _FEW_ROWS else 1
     if not (splits := list(holdout.splits(data, count))):
-        whole, likelihood = Encoded.of(data, forms[0], units_of(data, forms[0], side)), forms[0].relaxed() or forms[0]
+        whole, likelihood = (
+            Encoded.of(data, forms[0], units_of(data, forms[0], side)),
+            forms[0].relaxed() or forms[0],
+        )
         started = begin([whole.target(side)], chains, likelihood, seed)
         return _Settled(whole, started, [], [Correction(0, np.zeros(0), [], [])], np.zeros(0), 1.0)
     entry = contest(forms, data, splits, side, chains, seed, stages, deadline)
@@ -143,7 +148,9 @@ def _settle(
     del entry, runner, run
     posteriors = [side.finished(own, train) for own, (train, _) in zip(posteriors, splits, strict=True)]
     if data.is_gatherable and encoded[0].data.size < splits[0][0].size:  # The terms look at every row.
-        encoded = [Encoded.of(train, form, own.units) for (train, _), own in zip(splits, encoded, strict=True)]
+        encoded = [
+            Encoded.of(train, form, own.units) for (train, _), own in zip(splits, encoded, strict=True)
+        ]
     trained = list(zip(posteriors, (own.data for own in encoded), held, strict=True))
     found = corrections(trained, settled[0].likelihood, holdout, kinds)
     folds = [

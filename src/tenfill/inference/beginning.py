@@ -42,7 +42,9 @@ class Encoded:
         return Target(Layout.of(images), side.covariates, symmetry)
 
 
-def units_of(data: Dataset, likelihood: Likelihood, side: SideInformation, like: Units | None = None) -> Units:
+def units_of(
+    data: Dataset, likelihood: Likelihood, side: SideInformation, like: Units | None = None
+) -> Units:
     """The units `like`, unless those know sizes of labels: some would come from held-out rows."""
     if like is None or like.labels.size:
         return side.sized(Units.of(data, side.schema, likelihood), data)

@@ -11,8 +11,8 @@ import numpy as np
 from tenfill.arrays import Bools, Floats, Ints
 from tenfill.backends.interface import Shard, Weighting
 from tenfill.backends.vector.rows import solve_shard
-from tenfill.backends.vector.weights import Data, Move, Prior
 from tenfill.backends.vector.solver import kernel_data
+from tenfill.backends.vector.weights import Data, Move, Prior
 from tenfill.inference.gibbs import Chain, Target, duties, seed_from
 from tenfill.model.noise import Noise, draw_noise
 from tenfill.model.priors import exchangeable, markov
@@ -71,7 +71,9 @@ class Compiled:
         precision = _sweeps(
             self.shard,
             self.labels,
-            kernel_data(chain.factors, 0, True, 1, Weighting(chain.likelihood, chain.noise.precision, scales)),
+            kernel_data(
+                chain.factors, 0, True, 1, Weighting(chain.likelihood, chain.noise.precision, scales)
+            ),
             np.array([free_columns(mode, n_modes, chain.factors.rank) for mode in range(n_modes)]),
             means,
             precisions,
@@ -111,16 +113,24 @@ def _sweeps(
         for turn in range(-1, len(means)):  # The first is the noise's.
             mode = turn if turn >= 0 else sweep % len(means)
             start, end = labels.offsets[mode], labels.offsets[mode + 1]
-            shard = Shard(0, False, whole.bounds[start : end + 1], whole.rows, whole.values, whole.weights, whole.ranges)
+            shard = Shard(
+                0, False, whole.bounds[start : end + 1], whole.rows, whole.values, whole.weights, whole.ranges
+            )
             codes = labels.codes[2 * start : 2 * end].reshape(2, end - start)
             gaps = labels.gaps[2 * start : 2 * end].reshape(2, end - start)
-            rows, errors, ones = np.zeros((end - start, free.shape[1])), np.zeros(end - start), np.ones(end - start)
+            rows, errors, ones = (
+                np.zeros((end - start, free.shape[1])),
+                np.zeros(end - start),
+                np.ones(end - start),
+            )
             mean, law, is_ordered = means[mode], laws[mode], laws[mode, 0] > 0
             for group in range(2 if is_ordered and turn >= 0 else 1):
                 _gather(table[start:end], free[mode], rows)
                 if turn >= 0 and with_priors and not group:
                     if is_ordered:
-                        centre, drawn, moved = markov.redraw(rows, codes[0], gaps[0], mean, precisions[mode], law, rng)
+                        centre, drawn, moved = markov.redraw(
+                            rows, codes[0], gaps[0], mean, precisions[mode], law, rng
+                        )
                         _copy(moved, law)
                     else:
                         centre, drawn = exchangeable.redraw(rows, ones, mean, precisions[mode], rng)
@@ -133,7 +143,18 @@ def _sweeps(
                 active = (labels.is_odd if group else labels.is_even)[start : end if turn >= 0 else start]
                 solve_shard(
                     shard,
-                    Data(table, start, True, seed_from(rng), data.working, data.parameters, data.normals, precision, data.scales, labels.shares[mode]),
+                    Data(
+                        table,
+                        start,
+                        True,
+                        seed_from(rng),
+                        data.working,
+                        data.parameters,
+                        data.normals,
+                        precision,
+                        data.scales,
+                        labels.shares[mode],
+                    ),
                     width * (turn >= 0),
                     Prior(base, coupled, strength.astype(np.float32), pinned),
                     Move(active, relaxation, np.sqrt(relaxation * (2 - relaxation)), False),
@@ -141,7 +162,9 @@ def _sweeps(
                     errors,
                 )
             if turn < 0:
-                precision = draw_noise(precision, data.scales[start:end], labels.counts[start:end], errors, by_label, rng)
+                precision = draw_noise(
+                    precision, data.scales[start:end], labels.counts[start:end], errors, by_label, rng
+                )
         for row in range(len(table)):
             for column in range(width):
                 total[row, column] += table[row, column]

@@ -42,7 +42,9 @@ class Entry:
 
     def after(self, phase: Callable[..., Scored], *arguments: int) -> "Entry":
         """The entry after one of the phases of a `BurnIn`."""
-        return replace(self, run=self.burn_in.runner.stages.run(partial(phase, self.burn_in, self.run, *arguments)))
+        return replace(
+            self, run=self.burn_in.runner.stages.run(partial(phase, self.burn_in, self.run, *arguments))
+        )
 
     def grown(self, trains: Sequence[Dataset]) -> "Entry":
         """The entry on as many of the folds' rows as its rank calls for."""
@@ -137,7 +139,11 @@ def contest(
         best = entry if (entry := entered(likelihood)).beats(best, held) else best
         del entry
     wide = widened(best)
-    if best is not plain and wide.run.loss < _VOID * best.run.loss and not wide.beats(plain := widened(plain), held):
+    if (
+        best is not plain
+        and wide.run.loss < _VOID * best.run.loss
+        and not wide.beats(plain := widened(plain), held)
+    ):
         wide = plain
     del best, plain
     return wide.after(BurnIn.widened).after(BurnIn.settled)

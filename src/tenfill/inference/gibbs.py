@@ -99,10 +99,14 @@ class Chain:
 
         This takes a pass of its own: the errors that `solve_rows` reports are from before its move.
         """
-        errors = label_errors(target.layout, self.factors, mode, self._weighting(target, mode), seed_from(rng))
+        errors = label_errors(
+            target.layout, self.factors, mode, self._weighting(target, mode), seed_from(rng)
+        )
         scales = self.noise.scales.copy()
         own = scales[slice(*self.factors.offsets[mode : mode + 2])]
-        self.noise = Noise(draw_noise(self.noise.precision, own, target.counts[mode], errors, by_label, rng), scales)
+        self.noise = Noise(
+            draw_noise(self.noise.precision, own, target.counts[mode], errors, by_label, rng), scales
+        )
 
     def draw_rows(self, target: Target, mode: int, relaxation: float, rng: np.random.Generator) -> None:
         """The rows of one mode, a group at a time."""

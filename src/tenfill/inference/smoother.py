@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
-from tenfill.model.described import Regression
 from tenfill.backends.linalg import inverse_root
+from tenfill.model.described import Regression
 from tenfill.model.priors.base import Covariates, RowPrior
 from tenfill.model.priors.design import Design
 from tenfill.model.priors.featured import Featured

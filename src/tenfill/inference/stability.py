@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from tenfill.arrays import Floats
 from tenfill.data.dataset import row_draws
@@ -26,4 +26,4 @@ def congruences(factors: Sequence[Floats], others: Sequence[Floats], symmetry: S
         [own.T @ others[mode] for own, mode in zip(factors, swap, strict=True)] for swap in symmetry.swaps
     ]
     cosines = np.prod(images, axis=1).max(axis=0).clip(0, 1)
-    return cosines[linear_sum_assignment(cosines**4, maximize=True)]
+    return cosines[scipy.optimize.linear_sum_assignment(cosines**4, maximize=True)]

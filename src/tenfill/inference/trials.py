@@ -97,7 +97,7 @@ def tried(
     ]
     held, (location, _, spread) = Observations.join([fold.held for fold in folds]), np.hstack(latents)
     encoded = likelihood.encode(held)
-    factor = dispersion(encoded, location, spread)
+    factor = 1.0 if likelihood.is_linear and encoded.ranges is None else dispersion(encoded, location, spread)
     if not likelihood.is_linear:
         # Without ranges, the gain has already made up for noise that is wider than normal.
         adjustment = replace(adjustment, dispersion=min(factor, 1.0) if encoded.ranges is None else factor)

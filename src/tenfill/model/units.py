@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from tenfill.arrays import Floats, Ints
 from tenfill.backends.factors import table_offsets, table_rows
@@ -127,7 +127,7 @@ def _censored_normal(sample: Observations, centre: float, scale: float) -> tuple
         squares = np.sum((exact - mean) ** 2) / deviation**2 / 2 + len(exact) * law[1]
         return float(squares - counts @ log_mass((ranges - mean) / deviation) + law @ law / 8)
 
-    mean, log_deviation = minimize(
+    mean, log_deviation = scipy.optimize.minimize(
         loss,
         np.zeros(2),
         method="Nelder-Mead",

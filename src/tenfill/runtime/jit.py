@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,6 +26,7 @@ _OPTIONS = {
 def kernel(function: Function, **options: bool) -> Function:
     """Compile a serial loop that releases the GIL, on first use, and cache it. It checks no bounds."""
     compiled = numba.njit(**_OPTIONS, **options)(function)
+    compiled._compilation_chain_init_hook = bool  # It would import every package that extends Numba.
     with suppress(RuntimeError, OSError):  # The source is in no file, or no cache folder is writable.
         compiled._cache = _Cache(function)
     return cast(Function, compiled)
@@ -51,6 +53,12 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file._source_stamp = _digest(Path(function.__code__.co_filename))
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba would first load all that compiling needs, which is a fifth of a small job's time."""
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
 
 
 @cache

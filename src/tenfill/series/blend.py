@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from tenfill.arrays import Floats, Ints
 
@@ -37,7 +37,9 @@ def blend(errors: Floats, prior: Floats, clusters: Sequence[Ints]) -> Floats:
         ridge = np.sqrt(noise / curvature * left) / (100 * _DOUBT if is_first else _DOUBT)
         firm = 100 * np.sqrt(values[-1])
         design = np.vstack([root, ridge * np.eye(len(prior)), np.full(len(prior), firm)])
-        weights = nnls(design, np.concatenate([0 * prior, ridge * prior, [firm]]), maxiter=100)[0]
+        weights = scipy.optimize.nnls(
+            design, np.concatenate([0 * prior, ridge * prior, [firm]]), maxiter=100
+        )[0]
         free = weights if is_first else free
     floor = np.sum(root[:, prior == 0] ** 2, axis=0).min(initial=np.inf)
     for _ in range(4):

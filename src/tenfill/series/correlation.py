@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
+import polars as pl
+import scipy
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from tenfill.arrays import Floats, Ints
 from tenfill.runtime.jit import kernel
@@ -38,7 +38,7 @@ class Correlation:
             for kind in range(BEYOND + 1):
                 held, normal = ~np.isnan(grid) & (own == kind), np.zeros(grid.shape, np.float32)
                 if held.any():
-                    normal[held] = ndtri(rankdata(grid[held]) / (held.sum() + 1))
+                    normal[held] = ndtri(pl.Series(grid[held]).rank().to_numpy() / (held.sum() + 1))
                     # Ranks would hide a bias, which adds up in a total.
                     normal[held] += np.clip(grid[held].mean() / (grid[held].std() or 1.0), -1, 1)
                     for index, terms in enumerate((normal, held.astype(np.float32))):
@@ -73,7 +73,7 @@ def _shares(sums: Floats) -> Floats:
     weights = np.sqrt(pairs.round().clip(0) / max(1, pairs[1, 0] / pairs[0, 0]) ** np.array([[0], [1]]))
     weights[0, 0] *= 10
     met = products / pairs.clip(1) * pairs[0, 0] / products[0, 0]
-    shares = nnls(design * weights.reshape(-1, 1), (met * weights).ravel(), maxiter=300)[0]
+    shares = scipy.optimize.nnls(design * weights.reshape(-1, 1), (met * weights).ravel(), maxiter=300)[0]
     return (shares / shares.sum()).reshape(2, -1)
 
 

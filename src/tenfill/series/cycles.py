@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.fft import irfft, next_fast_len, rfft
-from scipy.ndimage import median_filter
+import scipy
 
 from tenfill.arrays import Floats, Ints
 from tenfill.series.trend import interpolated, profile
@@ -57,8 +56,8 @@ def changes(values: Floats, cycles: Cycles) -> Floats:
 
 def lag_sums(series: Floats, lags: int) -> Floats:
     """For each lag, the sum over all rows of the products of entries that lie so far apart."""
-    length = next_fast_len(series.shape[1] + lags, real=True)
-    return irfft(np.sum(np.abs(rfft(series, length)) ** 2, axis=0), length)[:lags]
+    length = scipy.fft.next_fast_len(series.shape[1] + lags, real=True)
+    return scipy.fft.irfft(np.sum(np.abs(scipy.fft.rfft(series, length)) ** 2, axis=0), length)[:lags]
 
 
 def find_periods(values: Floats, given: tuple[int, ...] = ()) -> tuple[int, ...]:
@@ -82,10 +81,10 @@ def _period(values: Floats, candidates: Ints, base: int) -> int:
     rest = values - profile(values, base)
     rest = np.nan_to_num(rest / np.sqrt(np.nansum(rest**2, axis=1, keepdims=True)).clip(1e-30))
     # A wandering level would hide a cycle, or pass for one, so the spectrum is levelled but for its peaks.
-    length = next_fast_len(size, real=True)
-    waves = rfft(interpolated(np.where(known, rest, np.nan)), length)
-    level = median_filter(np.sum(np.abs(waves) ** 2, axis=0), _PEAK, mode="mirror")
-    white = irfft(waves / np.sqrt(level + 1e-9 * level.max() + 1e-30), length)[:, :size]
+    length = scipy.fft.next_fast_len(size, real=True)
+    waves = scipy.fft.rfft(interpolated(np.where(known, rest, np.nan)), length)
+    level = scipy.ndimage.median_filter(np.sum(np.abs(waves) ** 2, axis=0), _PEAK, mode="mirror")
+    white = scipy.fft.irfft(waves / np.sqrt(level + 1e-9 * level.max() + 1e-30), length)[:, :size]
     ranks = np.where(known, white, np.nan).argsort(axis=1).argsort(axis=1)
     white = np.where(known, ranks, np.nan) / known.sum(axis=1, keepdims=True).clip(1)
     white = np.nan_to_num(white - profile(white, base))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.fft import next_fast_len
+import scipy
 
 from tenfill.arrays import Bools, Floats
 from tenfill.series.cycles import Cycles
@@ -35,7 +35,12 @@ def forms_for(values: Floats, cycles: Cycles) -> list[int]:
 
 
 def estimate(
-    values: Floats, cycles: Cycles, form: int, start: Floats | None, rng: np.random.Generator, effort: Effort = FULL
+    values: Floats,
+    cycles: Cycles,
+    form: int,
+    start: Floats | None,
+    rng: np.random.Generator,
+    effort: Effort = FULL,
 ) -> Estimates:
     """The estimates of one of the `FORMS`, for a few series that each have a value and are of about size one.
 
@@ -129,7 +134,13 @@ def _slow(latent: Floats, cycles: Cycles) -> Floats:
 
 
 def _process(
-    values: Floats, start: Floats | None, cycles: Cycles, rng: np.random.Generator, effort: Effort, *, learns_kinds: bool
+    values: Floats,
+    start: Floats | None,
+    cycles: Cycles,
+    rng: np.random.Generator,
+    effort: Effort,
+    *,
+    learns_kinds: bool,
 ) -> Floats:
     """The means, variances and spikes of stationary series.
 
@@ -142,7 +153,7 @@ def _process(
     found, data = np.zeros((3, *values.shape), np.float32), slice(first, last + 1)
 
     def around(series: Floats, room: float) -> tuple[Floats, Bools]:
-        length = period * next_fast_len(int(np.ceil((series.shape[1] + room) / period)), real=True)
+        length = period * scipy.fft.next_fast_len(int(np.ceil((series.shape[1] + room) / period)), real=True)
         circle = np.pad(
             series.astype(np.float32), ((0, 0), (0, length - series.shape[1])), constant_values=np.nan
         )
@@ -164,7 +175,9 @@ def _process(
     if high - low > count:
         plain = whiten(filled.means)
         guess, holes = around(plain[:, :count], room + (ahead := high - low - count) + min(ahead, 100))
-        means, variances = forecast(guess, holes, filled.spectrum.on(frequencies_of(guess.shape[1], periods)), effort)
+        means, variances = forecast(
+            guess, holes, filled.spectrum.on(frequencies_of(guess.shape[1], periods)), effort
+        )
         means += np.tile(
             profile((filled.means - plain)[:, :count], period)[:, :period], guess.shape[1] // period
         )

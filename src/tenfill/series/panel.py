@@ -62,7 +62,9 @@ class Panel:
                 filled = regressed(series, start, cycles, count)
                 start = np.where(np.isnan(values[rows]).all(axis=0), start, filled)
             for form in range(len(FORMS)):
-                found = estimate(series, cycles, form, start, rng, effort) if form and form in forms else first
+                found = (
+                    estimate(series, cycles, form, start, rng, effort) if form and form in forms else first
+                )
                 means[form, rows] = copies.levels(found.mean)[own]
                 spreads[form, rows] = np.abs(copies.changes(found.spread)[own]) + _ROUNDING
             means[len(FORMS), rows] = copies.levels(filled)[own]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
+import scipy
 
 from tenfill.arrays import Bools, Floats
 from tenfill.graph.svd import leading_singular
@@ -118,7 +118,7 @@ def _spikes(pull: Floats, precisions: Floats, holes: Bools) -> Floats:
     usual = np.sqrt(np.sum(sizes**2, axis=1, keepdims=True) / counts)
     usual = np.sqrt(np.sum(np.minimum(sizes, 3 * usual) ** 2, axis=1, keepdims=True) / counts)
     scores = sizes / np.maximum(usual, 0.3 * np.sqrt(precisions))
-    is_spike = (scores > _SPIKE) & (scores >= maximum_filter1d(scores.max(axis=0), 3))
+    is_spike = (scores > _SPIKE) & (scores >= scipy.ndimage.maximum_filter1d(scores.max(axis=0), 3))
     return (is_spike * pull / precisions).astype(np.float32)
 
 

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from itertools import pairwise
 
 import numpy as np
-from scipy.fft import irfft, rfft
+import scipy
 
 from tenfill.arrays import Array, Bools, Floats, Ints
 
@@ -94,7 +94,7 @@ class Spectrum:
         shares go on from those of the `last` estimate, towards the mixture under which each half of the
         `known` steps is likeliest given the other. Halves of the frequencies would share every storm.
         """
-        waves = rfft(parts, norm="ortho")
+        waves = scipy.fft.rfft(parts, norm="ortho")
         periodogram = np.sum(waves.real**2 + waves.imag**2, axis=0)
         power = _mean_power(periodogram, frequencies)
         waves /= np.sqrt(power)
@@ -168,7 +168,7 @@ class Spectrum:
         return np.tensordot(sums, self.matrices, 1).real
 
     def _filter(self, matrices: Array, gains: Floats, series: Floats) -> Floats:
-        waves, between = rfft(series), len(self.frequencies.families[0])
+        waves, between = scipy.fft.rfft(series), len(self.frequencies.families[0])
         filtered = np.zeros_like(waves)
         for index, (matrix, band) in enumerate(zip(matrices, self.frequencies.bands, strict=True)):
             if index < between:  # A slice is quicker, and the lines in it are overwritten.
@@ -177,7 +177,7 @@ class Spectrum:
             else:
                 filtered[:, band] = matrix @ waves[:, band]
         filtered *= gains
-        return irfft(filtered, self.frequencies.length, overwrite_x=True)
+        return scipy.fft.irfft(filtered, self.frequencies.length, overwrite_x=True)
 
 
 def _mean_power(periodogram: Floats, frequencies: Frequencies) -> Floats:
@@ -212,13 +212,13 @@ def _band_scales(periodogram: Floats, frequencies: Frequencies) -> Floats:
 def _halves(waves: Array, frequencies: Frequencies, known: slice) -> tuple[Array, Floats]:
     """The sums of the waves' outer products in each band, and their counts, in two halves of the data."""
     between, *lines = frequencies.families
-    noise = irfft(waves * ~frequencies.is_line, frequencies.length)
+    noise = scipy.fft.irfft(waves * ~frequencies.is_line, frequencies.length)
     stretch = np.full(frequencies.length, -1)
     size = len(stretch[known])
     stretch[known] = np.arange(size) * min(_STRETCHES, size) // size % 2
     sums, counts = [], []
     for half in range(2):
-        own, share = rfft(noise * (stretch == half)), np.mean(stretch == half)
+        own, share = scipy.fft.rfft(noise * (stretch == half)), np.mean(stretch == half)
         pieces = [own[:, :, band] for band in between]
         on_lines = [waves[:, :, band[half::2]] for family in lines for band in family]
         counts.append([share * len(band) for band in between] + [piece.shape[2] for piece in on_lines])

@@ -1,8 +1,7 @@
 """What moves too slowly for the process to learn: a straight trend, and the seasons of the year."""
 
 import numpy as np
-from scipy.fft import irfft, rfft
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 from tenfill.arrays import Floats, Ints
 
@@ -91,13 +90,14 @@ def seasons(values: Floats, year: float) -> Floats:
     phases = np.rint(years * size).astype(int)
     means, counts = means_by(values, phases % (2 * size), 2 * size)
     (means, counts) = (own.reshape(len(values), 2, size) for own in (means, counts))
-    whole = rfft((means * counts).sum(axis=1) / counts.sum(axis=1).clip(1))
-    first, second = rfft(means).swapaxes(0, 1)
+    whole = scipy.fft.rfft((means * counts).sum(axis=1) / counts.sum(axis=1).clip(1))
+    first, second = scipy.fft.rfft(means).swapaxes(0, 1)
     shared, both = (first * second.conj()).real, np.abs(first + second) ** 2 / 4
     # Few series leave the agreement noisy, so higher harmonics pool it with their neighbours.
     shared, both = (
-        np.append(own[:4], gaussian_filter1d(own[4:], 4)) for own in (shared.sum(axis=0), both.sum(axis=0))
+        np.append(own[:4], scipy.ndimage.gaussian_filter1d(own[4:], 4))
+        for own in (shared.sum(axis=0), both.sum(axis=0))
     )
     gains = np.append(0, (shared / both.clip(1e-12)).clip(0, 1)[1:])
     gains[:4] *= np.clip(2.5 * gains[:4] - 1.25, 0, 1)  # A wandering level often agrees by half, by chance.
-    return irfft(whole * gains, size).astype(np.float32)[:, phases % size]
+    return scipy.fft.irfft(whole * gains, size).astype(np.float32)[:, phases % size]

@@ -59,7 +59,9 @@ class Trier:
             known = [*context.companions[:, places, columns], *context.drivers[:, columns]]
             is_beside = [bool(np.isnan(own).mean() < 0.5) for own in known]
         context = replace(context, companions=context.companions[:, rows])
-        return Trier(layout, context, rows, [np.searchsorted(rows, own) for own in groups], is_beside, seed, effort)
+        return Trier(
+            layout, context, rows, [np.searchsorted(rows, own) for own in groups], is_beside, seed, effort
+        )
 
     def folds(
         self, splits: list[Split], reported: int, stages: Stages, deadline: float
@@ -104,7 +106,9 @@ class Trier:
             if is_forecast or not is_beside:
                 own[is_hidden if own.ndim == 2 else is_hidden.mean(axis=0) > 0.5] = np.nan
         cycles = self.layout.timeline.cycles
-        return values, Panel.of(values, Context(companions, drivers), self.groups, cycles, forms, self.seed, self.effort)
+        return values, Panel.of(
+            values, Context(companions, drivers), self.groups, cycles, forms, self.seed, self.effort
+        )
 
     def _fold(self, split: Split, found: tuple[Floats, Panel]) -> Fold:
         (train, held, theirs), (values, panel) = split, found
@@ -127,6 +131,9 @@ def effort_for(layout: Layout, context: Context, groups: list[Ints], seed: int, 
         # Each kind of step has shares of its own, so the factors must be ahead at all of them.
         kinds, counted = fold.panel.kinds[columns], ~np.isnan(ours)
         own, theirs = (np.bincount(kinds[counted], sizes[counted]) for sizes in errors)
-        if counted.sum() >= _FEW_ROWS and (own >= np.interp(layout.values.size, _CELLS, _OUTDONE) * theirs).all():
+        if (
+            counted.sum() >= _FEW_ROWS
+            and (own >= np.interp(layout.values.size, _CELLS, _OUTDONE) * theirs).all()
+        ):
             return BRIEF
     return FULL

@@ -13,7 +13,16 @@ from tenfill.arrays import Floats, Ints
 from tenfill.backends.interface import Shard
 from tenfill.backends.linalg import cholesky, inverse_root
 from tenfill.backends.vector.products import BLOCK, Count, line_zeros
-from tenfill.backends.vector.simd import TILE_ROWS, add_outer_products, lanes_of, load, root, splat, store, total
+from tenfill.backends.vector.simd import (
+    TILE_ROWS,
+    add_outer_products,
+    lanes_of,
+    load,
+    root,
+    splat,
+    store,
+    total,
+)
 from tenfill.backends.vector.weights import NORMALS, Data, Move, Prior, block_key, next_normal, weigh
 from tenfill.runtime.jit import helper, inner, kernel
 
@@ -66,7 +75,12 @@ def solve_slab(
     )
     direction, residual = line_zeros(out, lines, width), line_zeros(out, lines, width)
     image, spare = line_zeros(out, lines, width), line_zeros(out, lines, width)
-    waiting, strengths, sizes, least = np.zeros(count, np.int64), np.zeros(count), np.zeros(count), np.zeros(count)
+    waiting, strengths, sizes, least = (
+        np.zeros(count, np.int64),
+        np.zeros(count),
+        np.zeros(count),
+        np.zeros(count),
+    )
     for i in range(count):
         waiting[i], strengths[i] = i, prior.strength[min(shard.first + own[i], len(prior.strength) - 1)]
         _combine(direction, i, 0.0, out, own[i], 1.0)
@@ -137,19 +151,47 @@ def _through(
         for start in range(0, length, BLOCK):
             count = min(BLOCK, length - start)
             for t in range(0, count, lanes):
-                add_outer_products(products, 0, 1, width, design.turned, start * width + t, BLOCK, width, cells, t, BLOCK, True)
+                add_outer_products(
+                    products,
+                    0,
+                    1,
+                    width,
+                    design.turned,
+                    start * width + t,
+                    BLOCK,
+                    width,
+                    cells,
+                    t,
+                    BLOCK,
+                    True,
+                )
             for line in range(lines):
                 i, k = waiting[(tile + line) // len(outer)], (tile + line) % len(outer)
                 at = (i * len(outer) + k) * weights.shape[1] + start
                 if len(squared):
-                    squared[own[i]] += _weigh_fibre(shard, own[i], k, start, design, data, move, cells[line], terms)
+                    squared[own[i]] += _weigh_fibre(
+                        shard, own[i], k, start, design, data, move, cells[line], terms
+                    )
                 for t in range(0, count if len(weights) else 0, lanes):
                     if len(squared):
                         store(weights, at + t, load(terms, BLOCK + t))
                     else:
                         store(cells, line * BLOCK + t, load(cells, line * BLOCK + t) * load(weights, at + t))
             for c in range(0, width if len(weights) else 0, lanes):
-                add_outer_products(cells, 0, 1, BLOCK, design.inner, start * width + c, width, count, sums, c, width, not start)
+                add_outer_products(
+                    cells,
+                    0,
+                    1,
+                    BLOCK,
+                    design.inner,
+                    start * width + c,
+                    width,
+                    count,
+                    sums,
+                    c,
+                    width,
+                    not start,
+                )
         for line in range(lines):
             i, k = waiting[(tile + line) // len(outer)], (tile + line) % len(outer)
             for c in range(0, width, lanes):
@@ -159,14 +201,24 @@ def _through(
 
 @inner
 def _weigh_fibre(
-    shard: Shard, index: int, k: int, start: int, design: Design, data: Data, move: Move, cells: Floats, terms: Floats
+    shard: Shard,
+    index: int,
+    k: int,
+    start: int,
+    design: Design,
+    data: Data,
+    move: Move,
+    cells: Floats,
+    terms: Floats,
 ) -> float:
     """Turn a block of fitted values into their pulls on the step; leave the weights in `terms`."""
     length, row = len(design.inner_scales), data.offset + shard.first + index
     count, first = min(BLOCK, length - start), shard.bounds[index] + k * length + start
     errors, mass, normals, lanes = terms[0], terms[1], terms[3], lanes_of(terms)
     values, given, scales = shard.values[first:], shard.weights[first:], design.inner_scales[start:]
-    gain = terms.dtype.type(data.precision * design.outer_scales[k] * (data.scales[row] if len(data.scales) else 1))
+    gain = terms.dtype.type(
+        data.precision * design.outer_scales[k] * (data.scales[row] if len(data.scales) else 1)
+    )
     for t in range(0, count, lanes):
         store(terms, 2 * BLOCK + t, load(cells, t))
     for t in range(count):
@@ -179,7 +231,11 @@ def _weigh_fibre(
     for t in range(0, count, lanes):
         weight = load(mass, t)
         pull = splat(terms, move.relaxation) * weight * load(errors, t)
-        store(cells, t, pull + splat(terms, move.noise) * root(weight) * load(normals, t) if move.noise else pull)
+        store(
+            cells,
+            t,
+            pull + splat(terms, move.noise) * root(weight) * load(normals, t) if move.noise else pull,
+        )
     return squared
 
 
@@ -189,7 +245,10 @@ def _matrices(
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """The prior's precision and the transpose of its root; the preconditioner's inverse root, and transpose."""
     outer, width = design.outer, design.outer.shape[1]
-    across, along = line_zeros(outer, np.int64(1), len(outer)), line_zeros(outer, np.int64(1), weights.shape[1])
+    across, along = (
+        line_zeros(outer, np.int64(1), len(outer)),
+        line_zeros(outer, np.int64(1), weights.shape[1]),
+    )
     mass = usual = 0.0
     for i in range(len(strengths)):
         own = 1e-30
@@ -224,7 +283,9 @@ def _gram(rows: Floats, weights: Floats) -> Floats:
         _combine(scaled, k, 0.0, rows, k, float(weights[k]))
     for line in range(0, width, TILE_ROWS):
         for c in range(0, width, lanes):
-            add_outer_products(scaled, line, width, 1, rows, c, width, count, gram, line * width + c, width, True)
+            add_outer_products(
+                scaled, line, width, 1, rows, c, width, count, gram, line * width + c, width, True
+            )
     return gram
 
 

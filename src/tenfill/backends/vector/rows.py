@@ -31,7 +31,6 @@ _GRADIENT, _PULL, _ORIGIN, _NOISE, _PIVOT, _EXTRA_LINES = 0, 4, 5, 6, 7, 8
 _DESCENT_PASSES = 12
 
 
-
 @inner
 def _add_row(
     shard: Shard, index: int, data: Data, rank: int, work: Floats, lane: Count, scratch: Floats, terms: Floats
@@ -66,13 +65,21 @@ def _add_row(
             for t in range(count):
                 product = load(scratch, t * width + column)
                 store(scratch, at + t * panel, product * splat(table, mass[t]) if weighted else product)
-            target, gradient = (width + _GRADIENT) * stride + (column + lane) * lanes, combine(scratch, at, count, panel, errors)
+            target, gradient = (
+                (width + _GRADIENT) * stride + (column + lane) * lanes,
+                combine(scratch, at, count, panel, errors),
+            )
             store(work, target, gradient if fresh else gradient + load(work, target))
         for line in range(0, rank, TILE_ROWS):
             left = BLOCK * (width + line - line % panel) + line % panel
             for column in range(0, line + TILE_ROWS, lanes):
-                right, target = BLOCK * (width + column - column % panel) + column % panel, line * stride + (column + lane) * lanes
-                add_outer_products(scratch, left, panel, 1, scratch, right, panel, count, work, target, stride, fresh)
+                right, target = (
+                    BLOCK * (width + column - column % panel) + column % panel,
+                    line * stride + (column + lane) * lanes,
+                )
+                add_outer_products(
+                    scratch, left, panel, 1, scratch, right, panel, count, work, target, stride, fresh
+                )
     return squared
 
 

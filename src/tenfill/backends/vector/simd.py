@@ -195,7 +195,10 @@ def add_outer_products(
     targets = [code.at(first, builder.mul(stride, stride.type(row))) for row in range(TILE_ROWS)]
     sums = [cgutils.alloca_once_value(builder, code.vector(None)) for _ in targets]
     with cgutils.for_range(builder, count) as loop:
-        own, other = (code.at(start, builder.mul(loop.index, by)) for start, by in zip(starts, (step, width), strict=True))
+        own, other = (
+            code.at(start, builder.mul(loop.index, by))
+            for start, by in zip(starts, (step, width), strict=True)
+        )
         vector = code.load(other)
         for row, slot in enumerate(sums):
             scalar = builder.load(code.at(own, builder.mul(spacing, spacing.type(row))))

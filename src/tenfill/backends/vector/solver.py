@@ -51,7 +51,9 @@ class VectorSolver(RowSolver):
         )
 
 
-def kernel_data(factors: Factors, mode: int, refines: bool, seed: int | None, weighting: Weighting | None) -> Data:
+def kernel_data(
+    factors: Factors, mode: int, refines: bool, seed: int | None, weighting: Weighting | None
+) -> Data:
     """The factors and the weighting, as the kernel takes them. It reads both in place, where it can."""
     dtype, head = factors.table.dtype, (factors.table, int(factors.offsets[mode]), refines, int(seed or 0))
     if weighting is None:

@@ -72,7 +72,9 @@ def weigh(shard: Shard, start: int, count: int, key: np.uint64, data: Data, term
             if ranges[t, 0] < ranges[t, 1]:
                 ratio, normal, has_ranges = np.sqrt(mass[t]), normals[BLOCK + t], True
                 lower, upper = (ranges[t, 0] - fitted[t]) * ratio, (ranges[t, 1] - fitted[t]) * ratio
-                errors[t] = fitted[t] + truncated(lower, upper, normal, key + np.uint64(t << 8), normal != 0) / ratio
+                errors[t] = (
+                    fitted[t] + truncated(lower, upper, normal, key + np.uint64(t << 8), normal != 0) / ratio
+                )
         call(data.working, (errors[:count], fitted[:count], mass[:count], normals[:count], data.parameters))
         for t in range(count if has_ranges else 0):
             if precisions[t] * (errors[t] - fitted[t]) ** 2 < NEAR**2 and ranges[t, 0] < ranges[t, 1]:

@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 
 from tenfill.arrays import Bools, Floats, Ints
-from tenfill.errors import InputError
 from tenfill.backends.linalg import inverse_root
+from tenfill.errors import InputError
 from tenfill.model.part import Part
 from tenfill.model.priors.design import Design
 from tenfill.model.unseen import Bracket

@@ -8,9 +8,8 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy.sparse import csr_array, issparse, vstack
-from scipy.spatial.distance import cdist
-from scipy.stats import rankdata
 
 from tenfill.arrays import Floats, Ints
 from tenfill.graph.svd import leading_singular
@@ -79,7 +78,7 @@ class Design:
         if len(measured) <= _FEW_COLUMNS:
             parts += [_curves(column, known) for column in numbers[levels > _FEW_LEVELS] if len(measured) > 2]
             categories += [
-                np.nan_to_num(rankdata(column, "dense", nan_policy="omit")).astype(int) - 1
+                np.nan_to_num(scipy.stats.rankdata(column, "dense", nan_policy="omit")).astype(int) - 1
                 for column in numbers[(levels > 2) & (levels <= _FEW_LEVELS)]
             ]
         patterns = {row.tobytes(): row for row in gaps[gaps.any(axis=1)]}
@@ -167,7 +166,7 @@ def standardised(columns: Floats, known: int, least: float = 0.0) -> Floats:
 
 def _curves(column: Floats, known: int) -> Floats:
     """Four half-waves along a column's ranks, which no skew or stray value distorts."""
-    ranks = rankdata(column, nan_policy="omit")
+    ranks = scipy.stats.rankdata(column, nan_policy="omit")
     return standardised(np.cos(np.arange(1, 5)[:, None] * np.pi * ranks / np.nanmax(ranks)), known, 1.0)
 
 
@@ -200,7 +199,7 @@ def _surface(points: Floats, *, is_guess: bool = False) -> Group:
     placed = ~np.isnan(points).any(axis=0)
     marks = np.random.default_rng(0).permutation(np.unique(points[:, placed].T, axis=0))
     marks = marks[: 100 if is_guess else int(np.clip(2e7 // points.shape[1], 100, _MOST_DIRECTIONS))]
-    distances = cdist(marks, marks)
+    distances = scipy.spatial.distance.cdist(marks, marks)
     reach = 2 * np.median(distances) or 1.0
     kernel = np.exp(-distances / reach)
     usual = kernel.mean(axis=1, keepdims=True)
@@ -209,7 +208,7 @@ def _surface(points: Floats, *, is_guess: bool = False) -> Group:
     weights = (vectors[:, kept] / np.sqrt(values[kept])).T
 
     def basis(labels: slice) -> Floats:
-        near = np.exp(-cdist(marks, points[:, labels].T) / reach) - usual
+        near = np.exp(-scipy.spatial.distance.cdist(marks, points[:, labels].T) / reach) - usual
         return (weights @ np.nan_to_num(near)).astype(np.float32)
 
     return Group.of(in_chunks(basis, points.shape[1]), (1.0, 1.5, 2.0, 2.5))

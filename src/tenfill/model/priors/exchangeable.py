@@ -24,7 +24,9 @@ class Exchangeable(RowPrior):
 
     def redrawn(self, rows: Floats, known: Covariates, rng: np.random.Generator) -> Self:
         weights = np.ones(len(rows)) if known.weights is None else known.weights
-        mean, precision = redraw(doubles(rows), doubles(weights), doubles(self.mean), doubles(self.precision), rng)
+        mean, precision = redraw(
+            doubles(rows), doubles(weights), doubles(self.mean), doubles(self.precision), rng
+        )
         return replace(self, mean=mean, precision=precision)
 
     def groups(self, known: Covariates) -> Iterator[None]:

@@ -52,14 +52,18 @@ class Markov(RowPrior):
 
     def redrawn(self, rows: Floats, known: Covariates, rng: np.random.Generator) -> Self:
         before, gaps = known.neighbours.codes[0], known.neighbours.gaps[0]
-        mean, precision, law = redraw(doubles(rows), before, gaps, doubles(self.mean), doubles(self.precision), self.law, rng)
+        mean, precision, law = redraw(
+            doubles(rows), before, gaps, doubles(self.mean), doubles(self.precision), self.law, rng
+        )
         return replace(self, mean=mean, precision=precision, decay=float(law[1]), power=float(law[2]))
 
     def groups(self, known: Covariates) -> Iterator[Bools]:
         yield from (known.is_even, ~known.is_even)
 
     def given_others(self, rows: Floats, known: Covariates) -> tuple[Floats, Floats]:
-        return between(doubles(rows), doubles(self.mean), known.neighbours.codes, known.neighbours.gaps, self.law)
+        return between(
+            doubles(rows), doubles(self.mean), known.neighbours.codes, known.neighbours.gaps, self.law
+        )
 
     def of_new(self, rows: Floats, known: Covariates, new: Covariates) -> tuple[Floats, Floats]:
         assert new.positions is not None
