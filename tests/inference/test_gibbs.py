@@ -3,6 +3,9 @@
 Parameters are drawn from their prior and data from those, by code that shares nothing with the
 sampler. A right Gibbs step leaves that joint law as it is, so any statistic of parameters and data
 has the same mean before and after. The replicates are independent, so no mixing is needed.
+
+The kernels run here as the Python that they are written in, so that errors can be planted in their draws.
+`test_compiled.py` holds their machine code to that.
 """
 
 import sys
@@ -22,7 +25,7 @@ from tenfill.backends.layout import Layout
 from tenfill.data.dataset import LocalDataset
 from tenfill.data.observations import Observations
 from tenfill.data.symmetry import Symmetry
-from tenfill.inference.gibbs import Chain, Target
+from tenfill.inference.gibbs import RELAXATION, Chain, Target
 from tenfill.model import noise
 from tenfill.model.likelihoods import LIKELIHOODS
 from tenfill.model.likelihoods.real import Student
@@ -32,6 +35,7 @@ from tenfill.model.priors.base import Covariates
 from tenfill.model.priors.design import Design, Group
 from tenfill.runtime.jit import callback
 
+pytestmark = pytest.mark.usefixtures("interpreted")
 LIMIT = 4.5  # Standard errors.
 NOISES = {
     kind.working: name for name, kind in LIKELIHOODS.items()
@@ -51,9 +55,14 @@ class Spoiled:
         code = sys._getframe(1).f_code
         site = Path(code.co_filename).stem, code.co_name, law
         self.sites.add(site)
-        return lambda *args, **kwargs: (
-            getattr(self.rng, law)(*args, **kwargs) * (1.3 if site == self.site else 1)
-        )
+
+        def draw(*args, **kwargs):
+            drawn = getattr(self.rng, law)(*args, **kwargs)
+            if site != self.site:
+                return drawn
+            return drawn**1.3 if site[1] == "draw_shape" else drawn * 1.3  # That one takes its logarithm.
+
+        return draw
 
 
 def worst_score(replicate, count, sampler):
@@ -182,7 +191,7 @@ def shape_step(rng, sampler):
     errors = rng.gamma(counts) / rng.gamma(shape, 1 / shape, 12)
     fit = fisher.logpdf(errors / counts, 2 * counts, 2 * noise.SHAPES[:, None]).sum(axis=1)
     fits = dict(zip(noise.SHAPES, fit - fit.max(), strict=True))
-    return [[np.log(own), fits[own]] for own in (shape, noise._draw_shape(counts, errors, sampler))]
+    return [[np.log(own), fits[own]] for own in (shape, noise.draw_shape(2 * counts, errors, sampler))]
 
 
 def chain_step(step, likelihood="real", prior="markov", censored=False):
@@ -252,20 +261,20 @@ def draw_noise(chain, target, rng):
 
 
 def draw_rows(chain, target, rng):
-    chain.draw_rows(target, 0, rng)
+    chain.draw_rows(target, 0, RELAXATION, rng)
 
 
 def sweep(chain, target, _):
-    chain.sweep(target)
+    chain.sweep(target, chain.generator())
 
 
 STEPS = {
-    **{name: (prior_step(name), 700) for name in PRIORS},
+    **{name: (prior_step(name), 1800 if name == "exchangeable" else 700) for name in PRIORS},
     **{f"features, {name}": (featured_step(name), 1200) for name in PRIORS},
     "censored rows": (chain_step(draw_rows, censored=True), 400),
     "censored noise": (chain_step(draw_noise, censored=True), 400),
     "scales": (scales_step, 2000),
-    "shape": (shape_step, 3000),
+    "shape": (shape_step, 6000),
     "noise": (chain_step(draw_noise), 250),
     **{f"rows under {name}": (chain_step(draw_rows, prior=name), 250) for name in PRIORS},
     **{f"sweep under {name}": (chain_step(sweep, likelihood=name), 400) for name in NOISES},
@@ -273,7 +282,7 @@ STEPS = {
 DRAWS = {
     ("wishart", "draw_scale", "standard_gamma"): "exchangeable",
     ("wishart", "draw_precision", "standard_normal"): "exchangeable",
-    ("wishart", "draw_precision", "chisquare"): "exchangeable",
+    ("wishart", "draw_precision", "standard_gamma"): "exchangeable",
     ("wishart", "draw_mean", "standard_normal"): "exchangeable",
     ("featured", "_draw_stretches", "standard_normal"): "features, markov",
     ("featured", "_draw_scales", "chisquare"): "scales",
@@ -281,12 +290,12 @@ DRAWS = {
     ("featured", "_draw_luck", "gumbel"): "features, markov",
     ("featured", "_regressed", "standard_normal"): "features, markov",
     ("featured", "_draw_group", "standard_normal"): "features, exchangeable",
-    ("noise", "with_precision", "standard_gamma"): "noise",
-    ("noise", "with_scales", "standard_gamma"): "noise",
-    ("noise", "_draw_shape", "gumbel"): "shape",
+    ("noise", "draw_level", "standard_gamma"): "noise",
+    ("noise", "draw_noise", "standard_gamma"): "noise",
+    ("noise", "draw_shape", "standard_gamma"): "shape",
 }
 # Seeds, and the Metropolis step, whose errors are planted by hand below.
-OTHER_DRAWS = {"draw_noise", "draw_rows", "_proposal", "redrawn"}
+OTHER_DRAWS = {"seed_from", "proposal", "redraw"}
 
 
 @pytest.mark.parametrize("name", STEPS)
@@ -332,13 +341,13 @@ def test_an_error_of_30_percent_in_the_latent_precisions_is_found(monkeypatch):
 @pytest.mark.parametrize(
     "spoil",
     [
-        lambda prior, _: replace(prior, decay=1.3 * prior.decay),
-        lambda prior, _: replace(prior, power=prior.power / 1.3),
-        lambda prior, rng: replace(prior, power=np.clip(prior.power + rng.normal(0, 0.25), 0, 1)),
+        lambda law, _: law * [1, 1.3, 1, 1],
+        lambda law, _: law / [1, 1, 1.3, 1],
+        lambda law, rng: np.array([*law[:2], np.clip(law[2] + rng.normal(0, 0.25), 0, 1), law[3]]),
     ],
     ids=["decay", "power", "clipped"],
 )
 def test_a_lopsided_metropolis_proposal_is_found(monkeypatch, spoil):
-    right = markov.Markov._proposal
-    monkeypatch.setattr(markov.Markov, "_proposal", lambda prior, rng: spoil(right(prior, rng), rng))
+    right = markov.proposal
+    monkeypatch.setattr(markov, "proposal", lambda law, rng: spoil(right(law, rng), rng))
     assert worst_score(*STEPS["markov"], Spoiled(1)) > LIMIT

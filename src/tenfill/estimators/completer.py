@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from tenfill.arrays import Floats
-from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset
+from tenfill.data.dataset import MAX_GATHERED_ROWS, Dataset, LocalDataset
 from tenfill.data.observations import Observations
 from tenfill.estimators.bounds import loosened, read_bounds
 from tenfill.estimators.conventions import check_is_fitted
@@ -32,11 +32,11 @@ from tenfill.series.layout import Layout
 from tenfill.series.model import SeriesModel
 from tenfill.series.ordering import with_found_orders
 from tenfill.series.timeline import find_timeline, time_modes
-from tenfill.series.update import updated_series
+from tenfill.series.update import observations_of, updated_series
 from tenfill.storage import models
 from tenfill.table.features import read_features
 from tenfill.table.problem import Problem
-from tenfill.table.schema import Cells
+from tenfill.table.schema import Cells, Schema
 from tenfill.validation.calibration import Calibration, Forecast
 from tenfill.validation.evidence import Evidence
 from tenfill.validation.holdout import Holdout
@@ -249,7 +249,8 @@ class Completer(Forecaster):
         """Take in further observations, new labels among them, far faster than a refit.
 
         Only the labels that they touch move, or in series the gaps around them and the forecast. The rank,
-        the priors and `report_` stay as they were, so refit once the data have grown by much.
+        the priors and `report_` stay as they were, so refit once the data have grown by much. Series that
+        gain an hour or a weekday that they never had are fitted anew, from what the model holds of them.
         """
         check_is_fitted(self)
         with _UPDATING, using_threads(self.n_jobs):
@@ -258,6 +259,8 @@ class Completer(Forecaster):
             schema, coords = self.schema_.extended(cells)
             rows = Observations(coords, values, schema.shape, weights)
             model, factors, seed = self.model_, self._factors, seed_of(self.random_state)
+            if isinstance(model, SeriesModel) and model.timeline.steps(self.schema_, cells)[1].any():
+                return self._refitted(model, schema, rows, seed)
             if isinstance(model, SeriesModel):
                 theirs = model.tensor and model.viewed(cells, model.tensor.view)
                 model, cells = updated_series(model, schema, cells, rows, seed), theirs or cells
@@ -278,6 +281,14 @@ class Completer(Forecaster):
                 self.bounds_ = loosened(self.bounds_, values)
             if self._observed is not None:
                 self._observed = np.concatenate([self._observed, coords])
+        return self
+
+    def _refitted(self, model: SeriesModel, schema: Schema, rows: Observations, seed: int) -> Self:
+        known = replace(observations_of(model, seed), shape=schema.shape)
+        known = replace(known, values=np.clip(known.values, *self.bounds_))
+        schema, report = replace(schema, described=(), times=()), self.report_
+        self.fit_problem(Problem(schema, LocalDataset(Observations.join([known, rows])), self.value_name_))
+        self.report_ = report
         return self
 
     def sample(self, X: Any, n: int = 100, random_state: Any = None) -> Floats:

@@ -30,17 +30,12 @@ def updated_series(
         raise InputError(
             f"This model takes {model.likelihood.needs} like those that it was fitted to. Refit it."
         )
-    series, (steps, is_off) = (
-        series_of(Cells.known(rows.coords), timeline),
-        timeline.steps(model.schema, cells),
-    )
+    series, steps = series_of(Cells.known(rows.coords), timeline), timeline.steps(model.schema, cells)[0]
     seen = np.union1d(model.view.times[0], steps)
     first, end = min(old.frame.first, int(seen[0])), old.frame.first + old.frame.length
     end = max(end, int(seen[-1]) + 1 + cycles.reach + cycles.repeat)
-    if is_off.any() or (end - first) * len(old.mean) > 5 * old.mean.size + _SPARE_CELLS:
-        cell = schema.labels_of(
-            rows.coords[is_off.argmax() if is_off.any() else np.abs(steps - old.frame.first).argmax()]
-        )
+    if (end - first) * len(old.mean) > 5 * old.mean.size + _SPARE_CELLS:
+        cell = schema.labels_of(rows.coords[np.abs(steps - old.frame.first).argmax()])
         raise InputError(
             f"The data of this model have no times like that of {tuple(map(str, cell))}. Refit it."
         )
@@ -89,6 +84,21 @@ def updated_series(
     return replace(
         model, schema=schema, family=family, likelihood=likelihood, view=view, surface=surface, tensor=tensor
     )
+
+
+def observations_of(model: SeriesModel, seed: int) -> Observations:
+    """The model's known cells as rows, for a fit on another timeline. Each step has one of its labels."""
+    schema, timeline, frame = model.schema, model.timeline, model.surface.frame
+    axes = [np.arange(size if mode in timeline.modes else 1) for mode, size in enumerate(schema.shape)]
+    times = np.column_stack([axis.ravel() for axis in np.meshgrid(*axes)]).astype(np.int32)
+    steps, first = np.unique(timeline.steps(schema, Cells.known(times))[0] - frame.first, return_index=True)
+    inside = (steps >= 0) & (steps < frame.length)
+    values = _known(model.surface, seed)[:, steps[inside]]
+    rows, columns = np.nonzero(~np.isnan(values))
+    coords = times[first[inside][columns]]
+    coords[:, timeline.others(len(axes))] = frame.series[rows]
+    found = frame.origin[rows] + frame.scale[rows] * values[rows, columns]
+    return Observations(coords, model.likelihood.observe(found), schema.shape)
 
 
 def _known(surface: Surface, seed: int) -> Floats:
