@@ -26,7 +26,9 @@ def threads(loopback):
 
 
 def layout_of(frame):
-    return Layout.of(read_problem(frame[MODES], frame.sales).data)
+    layout = Layout.of(read_problem(frame[MODES], frame.sales).data)
+    assert len(layout.shards) == len(MODES)  # This sorts.
+    return layout
 
 
 def shards_of(layout):

@@ -238,6 +238,5 @@ def test_the_held_out_error_credits_features_along_an_order():
     rain = rng.standard_normal((30, 1))
     truth = rain * rng.standard_normal(40) + 0.1 * rng.standard_normal((30, 40))
     model = tenfill.Completer(features={0: rain}, ordered=[0], n_jobs=1)
-    with pytest.warns(TenfillWarning):
-        filled = tenfill.complete(np.where(np.arange(30)[:, None] < 5, np.nan, truth), method=model)
+    filled = tenfill.complete(np.where(np.arange(30)[:, None] < 5, np.nan, truth), method=model)
     assert_allclose([np.std((filled - truth)[:5]), model.report_.holdout_rmse], 0.1, 0.25)

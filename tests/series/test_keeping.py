@@ -70,6 +70,17 @@ def test_an_update_far_from_the_data_is_refused_and_changes_nothing():
     assert np.array_equal(model.predict(CELLS), before)
 
 
+@pytest.mark.parametrize("kept", [True, False])
+def test_an_update_brings_hours_that_the_series_never_had(kept, tmp_path):
+    hours = np.tile(np.arange(VALUES.shape[1]), len(VALUES))
+    table, is_late = long_table(VALUES), hours % 24 == 23
+    known, new = table.filter(~is_late), table.filter(is_late)
+    tenfill.Completer().fit(known.drop("value"), known["value"]).save(tmp_path / "model", observations=kept)
+    model = tenfill.load(tmp_path / "model").update(new[::2].drop("value"), new[::2]["value"] + 30)
+    assert rmse(model.predict(new[1::2].drop("value")), new[1::2]["value"].to_numpy() + 30) < 8
+    assert rmse(model.predict(known.drop("value")), known["value"].to_numpy()) < 4
+
+
 def test_a_fit_that_was_cut_short_ends_where_an_unbroken_one_does(tmp_path, monkeypatch):
     hidden, calls, panel_of = holes("outages", VALUES.shape), [], Panel.of
     whole = fitted(VALUES, hidden, n_jobs=1).predict(CELLS)

@@ -4,6 +4,7 @@ Its shards list every cell of their labels, with a weight of zero in the holes.
 """
 
 from functools import reduce
+from itertools import pairwise
 from math import prod
 
 import numpy as np
@@ -46,7 +47,11 @@ class DenseSolver(VectorSolver):
         inner, turned = line_zeros(table, 2, -(-len(products) // BLOCK) * BLOCK * table.shape[1])
         inner[: products.size] = products.ravel()
         turned[:] = inner.reshape(-1, BLOCK, table.shape[1]).swapaxes(1, 2).ravel()
-        sizes = self._products(scales[:, None] if len(scales) else np.ones((len(table), 1), table.dtype))
+        sizes = (
+            self._products(scales[:, None])
+            if len(scales)
+            else [np.ones(len(own), table.dtype) for own in (outer, products)]
+        )
         return Design(
             outer,
             *(own.reshape(-1, table.shape[1]) for own in (inner, turned)),
@@ -56,7 +61,10 @@ class DenseSolver(VectorSolver):
 
     def _products(self, table: Floats) -> list[Floats]:
         """The Khatri-Rao products of a table's rows over the outer modes, and over the inner ones."""
-        parts, width = np.split(table, self.factors.offsets[1:-1]), table.shape[1]
+        parts, width = (
+            [table[start:end] for start, end in pairwise(self.factors.offsets.tolist())],
+            table.shape[1],
+        )
         return [
             reduce(lambda left, right: (left[:, None] * right).reshape(-1, width), [parts[m] for m in modes])
             if modes

@@ -140,14 +140,10 @@ class Dataset(Parts[Observations]):
         if rows >= self.size:
             return self.collect()
         if modes is None:
-            return self.share(rows).collect()
+            return self.transform_numbered(_pick_rows, rows / self.size).collect()
         return self.gather(pick, rows / self.size, modes)
 
-    def share(self, rows: float) -> "Dataset":
-        """About as many `rows` at random, left where they are."""
-        return self if rows >= self.size else self.transform_numbered(_pick_rows, rows / self.size)
-
-    def thinned(self, rows: int) -> tuple[Observations, Floats]:
+    def sample_by_label(self, rows: int) -> tuple[Observations, Floats]:
         """About as many `rows`, among which those of rare labels are the likeliest; and the chance of each.
 
         If the rows can be gathered, every label keeps enough for a quantile, however many that makes.

@@ -81,6 +81,7 @@ class Compiled:
             chain.sweeps,
             chain.sweeps + sweeps,
             chain.widened_at,
+            chain.relaxation,
             total,
             chain.generator(),
         )
@@ -102,6 +103,7 @@ def _sweeps(
     first: int,
     last: int,
     widened_at: int,
+    overshoot: float,
     total: Floats,
     rng: np.random.Generator,
 ) -> float:
@@ -109,7 +111,7 @@ def _sweeps(
     table, precision, width = data.table, data.precision, data.table.shape[1]
     base = np.zeros((width, width), np.float32)
     for sweep in range(first, last):
-        by_label, with_priors, relaxation = duties(sweep, widened_at)
+        by_label, with_priors, relaxation = duties(sweep, widened_at, overshoot)
         for turn in range(-1, len(means)):  # The first is the noise's.
             mode = turn if turn >= 0 else sweep % len(means)
             start, end = labels.offsets[mode], labels.offsets[mode + 1]

@@ -9,8 +9,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from tenfill.arrays import Floats
+from tenfill.backends.truncation import log_mass
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
+from tenfill.graph.thinning import thinned
 from tenfill.inference.adjustment import dispersion
 from tenfill.inference.beginning import Encoded, begin, units_of
 from tenfill.inference.features import SideInformation
@@ -52,7 +54,7 @@ class Entry:
         if self.folds[0].data.size > 0.9 * min(rows, trains[0].size):
             return self
         folds = [
-            Encoded.of(_some(train, rows), self.likelihood, fold.units)
+            Encoded.of(thinned(train, rows), self.likelihood, fold.units)
             for train, fold in zip(trains, self.folds, strict=True)
         ]
         runner = replace(self.burn_in.runner, targets=[fold.target(self.side) for fold in folds])
@@ -61,20 +63,23 @@ class Entry:
     def beats(self, other: "Entry", held: Sequence[Observations]) -> bool:
         """Whether its forecasts of the rows `held` are better: by 1%, unless its means clearly are too.
 
-        Its means must not be clearly worse.
+        Its means must not be clearly worse. Forms that forecast alike still part beyond a limit, so where
+        there are limits the likelier one wins, which the law of the noise decides.
         """
         rows = Observations.join(held)
-        (scores, errors), (theirs, other_errors) = (
-            one._losses(held) / (np.ptp(rows.values) or 1.0) for one in (self, other)
+        (scores, errors, surprises), (theirs, other_errors, other_surprises) = (
+            one._losses(held) for one in (self, other)
         )
         excess = rows.mass * (errors**2 - other_errors**2)
         chance = 2 * excess.std() / np.sqrt(len(rows))
-        # Forms that fit alike still part beyond a limit, so there the plainer one has no head start.
-        margin = 1.0 if excess.mean() < -chance or rows.ranges is not None else 0.99
-        return bool(rows.mass @ scores < margin * (rows.mass @ theirs) and excess.mean() <= chance)
+        if rows.ranges is not None:
+            is_better = rows.mass @ (surprises - other_surprises).clip(-3, 3) < 0
+        else:
+            is_better = rows.mass @ scores < (1.0 if excess.mean() < -chance else 0.99) * (rows.mass @ theirs)
+        return bool(is_better and excess.mean() <= chance)
 
     def _losses(self, held: Sequence[Observations]) -> Floats:
-        """Each held-out row's ranked probability score, and the error of its mean."""
+        """Each held-out row's ranked probability score, the error of its mean, and its log loss."""
         parts, likelihood = [], self.likelihood
         for rows, fold, posterior in zip(
             held, self.folds, self.burn_in.runner.posteriors(self.run), strict=True
@@ -94,7 +99,14 @@ class Entry:
             quantiles, means = (np.clip(one, ends.min(), ends.max()) for one in (quantiles, means))
         misses = rows.errors(quantiles)
         pinball = np.maximum(_LEVELS[:, None] * misses, (_LEVELS[:, None] - 1) * misses)
-        return np.array([pinball.mean(axis=0), rows.errors(means)])
+        surprises = np.zeros(len(rows))
+        if rows.ranges is not None:
+            near = rows.ranges.T + np.array([[-1e-4], [1e-4]]) * (np.abs(rows.values) + 1e-200)
+            surprises = -log_mass(
+                (likelihood.boundary(near) - location) / np.maximum(factor * spread, 1e-100)
+            )
+        size = np.ptp(rows.values) or 1.0
+        return np.array([pinball.mean(axis=0) / size, rows.errors(means) / size, surprises])
 
 
 def contest(
@@ -110,7 +122,7 @@ def contest(
     """The best of the `forms`, at the end of its burn-in. A logarithm is tried only if a root has won."""
     trains, held = zip(*splits, strict=True)
     # A narrow model needs rows for each label, and for the graph start to find its components.
-    pilots = [_some(train, max(1e5, 50 * sum(data.shape), 25 * sqrt(prod(data.shape)))) for train in trains]
+    pilots = [thinned(train, max(1e5, 50 * sum(data.shape), 25 * sqrt(prod(data.shape)))) for train in trains]
 
     def entered(likelihood: Likelihood) -> Entry:
         units = units_of(data, likelihood, side)
@@ -147,8 +159,3 @@ def contest(
         wide = plain
     del best, plain
     return wide.after(BurnIn.widened).after(BurnIn.settled)
-
-
-def _some(data: Dataset, rows: float) -> Dataset:
-    """About as many rows, or all of them if that saves little."""
-    return data.share(rows) if data.size > 2.5 * rows else data

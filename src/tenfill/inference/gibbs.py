@@ -18,7 +18,9 @@ from tenfill.model.priors.base import Covariates, RowPrior
 from tenfill.model.terms.factors import free_columns, pinned
 from tenfill.runtime.jit import kernel
 
-RELAXATION = 1.85  # Overshooting moves along the posterior's ridges instead of across them.
+# Overshooting moves along the posterior's ridges instead of across them. It also slows the mixing of variances,
+# which matter more in a narrow model.
+RELAXATION, _WIDE_RELAXATION, _WIDE = 1.7, 1.85, 64
 WARM_UP = 8  # Sweeps after widening in which every label counts alike.
 _IDLE_PERIOD, _IDLE_ROWS = 4, 10_000  # Sweeps; and the rows of a label, for each column.
 
@@ -54,6 +56,11 @@ class Chain:
     sweeps: int = 0
     widened_at: int = 0
 
+    @property
+    def relaxation(self) -> float:
+        """How far a step overshoots."""
+        return _WIDE_RELAXATION if self.factors.rank >= _WIDE else RELAXATION
+
     def copy(self) -> "Chain":
         """A chain that can move on its own."""
         return replace(self, factors=self.factors.copy(), priors=list(self.priors))
@@ -83,7 +90,7 @@ class Chain:
     def sweep(self, target: Target, rng: np.random.Generator) -> None:
         """Draw one mode's noise, and every mode's prior and rows."""
         n_modes = len(self.priors)
-        by_label, with_priors, relaxation = duties(self.sweeps, self.widened_at)
+        by_label, with_priors, relaxation = duties(self.sweeps, self.widened_at, self.relaxation)
         self.draw_noise(target, self.sweeps % n_modes, by_label, rng)
         for mode, known in enumerate(target.covariates):
             if by_label and self.sweeps % _IDLE_PERIOD and target.is_idle(mode, self.factors.rank):
@@ -126,13 +133,13 @@ class Chain:
 
 
 @kernel
-def duties(sweeps: int, widened_at: int) -> tuple[bool, bool, float]:
+def duties(sweeps: int, widened_at: int, relaxation: float) -> tuple[bool, bool, float]:
     """Whether a sweep draws the labels' noise, whether it draws the priors, and its relaxation.
 
     Every other sweep is enough for the priors, which on small data cost more than their rows.
     """
     age = sweeps - widened_at
-    return age >= WARM_UP, age % 2 == 0, RELAXATION if sweeps > 2 else 1.0
+    return age >= WARM_UP, age % 2 == 0, relaxation if sweeps > 2 else 1.0
 
 
 @kernel

@@ -1,6 +1,6 @@
 """The rank and the ridge of one CP model, chosen on held-out rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,8 @@ _SWEEPS = 25  # For each setting; it starts from the fit of the one before.
 _RUNG = 2.5
 _TOP = 5.0  # A ladder starts from at least this many times the squared error.
 _WEAKEST = 0.3  # Times the squared error. Below it, further rungs gain only from their further sweeps.
+# With this many rows for each number of the factors, any ridge near this multiple of the squared error will do.
+_AMPLE, _USUAL = 50, 2.0
 _GAIN = 0.003  # The share of the held-out error that a setting has to save.
 
 
@@ -47,6 +49,9 @@ class Search:
         """The best fit from `start`, keeping whichever of `rank` and `alpha` is given."""
         size = rank or max(start.rank, 1)
         error = self._error(start)
+        if rank and alpha is None and self.layout.data.size > _AMPLE * rank * sum(self.layout.shape):
+            found = self._fit(Candidate(start, 0, error), rank, _TOP * error**2 + 1e-6)
+            return replace(found, alpha=_USUAL * found.error**2 + 1e-16)
         best = self._ladder(Candidate(start, alpha or 4 * error**2 + 1e-6, error), size, alpha)
         latest, misses = best, 0
         while rank is None and size < MAX_CHOSEN_RANK and misses < 2 and best.error > 1e-4:

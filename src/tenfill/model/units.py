@@ -45,7 +45,7 @@ class Units(Part):
 
         Unless the likelihood is robust to such values, they are cut. Constants have a scale of zero.
         """
-        rows = likelihood.encode(data.thinned(_SIZING_ROWS)[0])
+        rows = likelihood.encode(data.sample_by_label(_SIZING_ROWS)[0])
         units = Units(0.0, 1.0, data.moments.mass / data.size, np.inf, label_units(rows, schema, likelihood))
         sample = units.standardise(likelihood.encode(data.sample(100_000)))
         limits = np.array(fences(sample.values))

@@ -103,7 +103,7 @@ def fitted_baselines(data: Dataset) -> dict[str, Baseline]:
     if data not in _fitted:
         some = data
         if data.size > _AMPLE_ROWS:
-            rows, chances = data.thinned(_AMPLE_ROWS if data.is_gatherable else MAX_GATHERED_ROWS)
+            rows, chances = data.sample_by_label(_AMPLE_ROWS if data.is_gatherable else MAX_GATHERED_ROWS)
             some = LocalDataset(replace(rows, weights=rows.mass / chances))
         _fitted[data] = {name: BASELINES[name](some) for name in baseline_names(data)}
     return _fitted[data]
