@@ -16,7 +16,8 @@ from tenfill.inference.diagnostics import split_r_hat
 from tenfill.inference.features import SideInformation
 from tenfill.inference.gibbs import Chain
 from tenfill.inference.outliers import find_outliers
-from tenfill.inference.schedule import WIDTHS, Runner, sample_posterior
+from tenfill.inference.sampling import sample_posterior
+from tenfill.inference.schedule import WIDTHS, Runner
 from tenfill.inference.trials import Fold, tried
 from tenfill.inference.update import label_mass
 from tenfill.model.likelihoods.base import Likelihood

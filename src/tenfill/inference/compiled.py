@@ -108,7 +108,12 @@ def _sweeps(
     rng: np.random.Generator,
 ) -> float:
     """The noise's precision after the sweeps. All else is moved in place."""
-    table, precision, width = data.table, data.precision, data.table.shape[1]
+    table, precision, width, rank = (
+        data.table,
+        data.precision,
+        data.table.shape[1],
+        free.shape[1] + len(free) - 1,
+    )
     base = np.zeros((width, width), np.float32)
     for sweep in range(first, last):
         by_label, with_priors, relaxation = duties(sweep, widened_at, overshoot)
@@ -157,7 +162,7 @@ def _sweeps(
                         data.scales,
                         labels.shares[mode],
                     ),
-                    width * (turn >= 0),
+                    rank * (turn >= 0),
                     Prior(base, coupled, strength.astype(np.float32), pinned),
                     Move(active, relaxation, np.sqrt(relaxation * (2 - relaxation)), False),
                     table[start:end],

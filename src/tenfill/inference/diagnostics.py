@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg.lapack import dpstrf
 
 from tenfill.arrays import Floats, Ints
 from tenfill.data.symmetry import Symmetry
 from tenfill.model.posterior import Block, Posterior
+
+_FAR = 10.0  # Times the energy that noise could give a direction.
 
 
 def split_r_hat(chains: Sequence[Sequence[Block]], symmetry: Symmetry, coords: Ints) -> float:
@@ -42,9 +45,7 @@ def effective_rank(posterior: Posterior, mass: Floats, margin: float = 1.0) -> i
         shares = weights.astype(float) / weights.sum()
         whole.append((rows.T * shares) @ rows)
         centred.append(whole[-1] - np.outer(shares @ rows, shares @ rows))
-    least = margin * max(
-        2 * len(mass) * len(whole) / mass.sum() / posterior.noise.usual(factors.offsets), 1e-7
-    )
+    least = margin * _noise_energy(posterior, mass)
     energies = (
         np.linalg.eigvals(gram @ np.prod(whole[:mode] + whole[mode + 1 :], axis=0)).real
         for mode, gram in enumerate(centred)
@@ -52,7 +53,28 @@ def effective_rank(posterior: Posterior, mass: Floats, margin: float = 1.0) -> i
     return max(1, *(int((energy > least).sum()) for energy in energies))
 
 
+def _noise_energy(posterior: Posterior, mass: Floats) -> float:
+    factors = posterior.blocks[-1].mean
+    return max(2 * len(mass) * len(factors.shape) / mass.sum() / posterior.noise.usual(factors.offsets), 1e-7)
+
+
+def leading_columns(posterior: Posterior, mass: Floats) -> list[Ints]:
+    """For each block, its biases and the components that add most to those before them.
+
+    They are as many as add far more than noise could in any block, and no more than the directions that they span.
+    """
+    n_modes, least = len(posterior.shape), _FAR * _noise_energy(posterior, mass)
+    orders, count = [], 1
+    for block in posterior.blocks:
+        parts = [own[:, n_modes:].astype(float) for own in block.mean.matrices]
+        root, order, *_ = dpstrf(np.prod([own.T @ own / len(own) for own in parts], axis=0))
+        orders.append(n_modes + order - 1)
+        count = max(count, int(np.cumprod(root.diagonal() ** 2 > least).sum()))
+    count = min(count, effective_rank(posterior, mass))
+    return [np.append(np.arange(n_modes), order[:count]) for order in orders]
+
+
 def has_spectral_gap(posterior: Posterior, mass: Floats) -> bool:
     """Whether a few directions stand far out of the noise, none is near it, and columns are to spare."""
     room = min(posterior.width - len(posterior.shape) - 1, max(posterior.shape) // 2)
-    return effective_rank(posterior, mass) == effective_rank(posterior, mass, margin=10.0) < room
+    return effective_rank(posterior, mass) == effective_rank(posterior, mass, margin=_FAR) < room

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tenfill.arrays import Floats
+from tenfill.arrays import Floats, Ints
 from tenfill.backends.factors import Factors
 from tenfill.backends.interface import Step, Weighting
 from tenfill.backends.layout import Layout
@@ -73,15 +73,22 @@ class Chain:
         """
         rng, old = np.random.default_rng([self.seed, self.sweeps, width]), self.factors
         size = 0.2 / np.sqrt(self.noise.precision)
-        factors, priors = (
-            old.beside(random_components(old.shape, width - old.rank, size, np.float32, rng)),
-            [],
-        )
-        for mode, prior in enumerate(self.priors):
-            rows = factors[mode][:, free_columns(mode, len(old.shape), width)].astype(float)
-            priors.append(prior.restarted(rows))
+        factors = old.beside(random_components(old.shape, width - old.rank, size, np.float32, rng))
         noise = Noise.even(self.noise.precision, sum(old.shape))
-        return replace(self, factors=factors, priors=priors, noise=noise, widened_at=self.sweeps)
+        return replace(self._with(factors), noise=noise, widened_at=self.sweeps)
+
+    def narrowed(self, columns: Ints) -> "Chain":
+        """A copy with some of the columns, the biases first."""
+        return self._with(self.factors.select(columns))
+
+    def _with(self, factors: Factors) -> "Chain":
+        priors = [
+            prior.restarted(
+                factors[mode][:, free_columns(mode, len(self.priors), factors.rank)].astype(float)
+            )
+            for mode, prior in enumerate(self.priors)
+        ]
+        return replace(self, factors=factors, priors=priors)
 
     def generator(self) -> np.random.Generator:
         """The random numbers of the next run of sweeps."""
@@ -115,15 +122,17 @@ class Chain:
             draw_noise(self.noise.precision, own, target.counts[mode], errors, by_label, rng), scales
         )
 
-    def draw_rows(self, target: Target, mode: int, relaxation: float, rng: np.random.Generator) -> None:
-        """The rows of one mode, a group at a time."""
+    def draw_rows(
+        self, target: Target, mode: int, relaxation: float, rng: np.random.Generator | None
+    ) -> None:
+        """The rows of one mode, a group at a time. Without `rng` they go to their conditional means."""
         prior, known, width = self.priors[mode], target.covariates[mode], self.factors.rank
         free = free_columns(mode, len(self.priors), width)
         for active in prior.groups(known):
             gaussian = pinned(
                 free, width, prior.precision, *prior.given_others(self.factors[mode][:, free], known)
             )
-            step = Step(seed_from(rng), relaxation, active)
+            step = Step(None if rng is None else seed_from(rng), relaxation, active)
             solve_rows(target.layout, self.factors, mode, gaussian, self._weighting(target, mode), step)
 
     def _weighting(self, target: Target, mode: int) -> Weighting:

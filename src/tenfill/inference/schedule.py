@@ -1,8 +1,8 @@
 """How wide the chains grow and how long they run.
 
 The chains first learn without a fold of the rows. They advance together, a run of sweeps at a
-time, and their error on the folds settles the width and the end of the burn-in. They then take in
-every row, and are sampled.
+time, and their error on the folds settles the width and the end of the burn-in.
+`sampling.py` goes on from there.
 """
 
 import time
@@ -31,7 +31,6 @@ _WORTHWHILE = 0.005  # The share of the loss that a wider or a further run has t
 _MAX_RUNS = 25  # Of burn-in at the final width.
 _FEW_ROWS, _MANY_ROWS = 30_000, 300_000
 _COSTLY = 1e10  # Products in a sweep.
-_MAX_BLOCKS, _KEPT_BYTES = 32, 64e6  # A posterior keeps fewer blocks of large factors, down to 8.
 
 
 @dataclass(frozen=True)
@@ -55,6 +54,11 @@ class Runner:
     def is_late(self) -> bool:
         """Whether the deadline has passed."""
         return time.monotonic() > self.deadline
+
+    @property
+    def mass(self) -> Floats:
+        """The observations of each table row, in the first target."""
+        return np.concatenate(self.targets[0].layout.data.counts).astype(float)
 
     def is_costly(self, chains: Sequence[Chain]) -> bool:
         """Whether sweeps are so costly that runs are cut short. With that many rows, draws vary little."""
@@ -145,6 +149,8 @@ class BurnIn:
         """Run the chains on, for as long as that helps."""
         # Few held-out rows cannot show a slow gain, so it takes several quiet runs to trust them.
         patience, blocks, quiet = 3 if len(best.errors) < 500 else 1, best.blocks, int(best.is_quiet)
+        # A costly model that has just been widened is left to settle on all the rows.
+        quiet |= best.chains[0].factors.rank == max(WIDTHS) and self.runner.is_costly(best.chains)
         for done in range(_MAX_RUNS):
             if quiet == patience or self.runner.is_late:
                 break
@@ -156,8 +162,9 @@ class BurnIn:
 
     def advance(self, chains: Sequence[Chain], discarded: int = 0) -> Scored:
         """The chains after one more run."""
-        chains = self.runner.run(chains, [discarded]).chains if discarded else chains
-        run = self.runner.run(chains, [3] * 3 if self.runner.is_costly(chains) else [5] * 4)
+        span = 2 if self.runner.is_costly(chains) else 5
+        chains = self.runner.run(chains, [min(discarded, 4 * span)]).chains if discarded else chains
+        run = self.runner.run(chains, [span] * 4)
         means, spreads = [], []
         for rows, posterior in zip(self.held, self.runner.posteriors(run), strict=True):
             means.append(posterior.means(rows.coords))
@@ -174,8 +181,7 @@ class BurnIn:
 
     def is_plain(self, run: Run) -> bool:
         """Whether the rank is plainly low."""
-        counts = np.concatenate(self.runner.targets[0].layout.data.counts)
-        return has_spectral_gap(self.runner.posteriors(run)[0], counts.astype(float))
+        return has_spectral_gap(self.runner.posteriors(run)[0], self.runner.mass)
 
     def relaxed(self, first: Scored) -> Scored:
         """One more run, under a less robust likelihood unless that does harm."""
@@ -228,19 +234,3 @@ def _loss(errors: Floats, ranged: Bools, ranges: Floats) -> float:
     exact = max(np.minimum(sizes, 3 * np.quantile(sizes, 0.9)).mean(), 5e-6)  # Single precision ends there.
     share = ranged.mean()
     return float(exact ** (1 - share) * (max(surprises(ranges).mean(), 1e-4) ** (share / 2) if share else 1))
-
-
-def sample_posterior(runner: Runner, chains: Sequence[Chain], discarded: int, sweeps: int) -> Run:
-    """Let the chains take in the runner's rows for some `discarded` sweeps, then keep about `sweeps` more."""
-    if runner.is_costly(chains):
-        discarded, sweeps = -(-discarded // 2), min(sweeps, 18)
-    kept = int(np.clip(_KEPT_BYTES / (2 * chains[0].factors.stacked.nbytes), 8, _MAX_BLOCKS))
-    rounds = -(-min(kept, len(chains) * sweeps // 3) // (2 * len(chains)))
-    span, run = max(3, round(sweeps / 2 / rounds)), runner.run(chains, [discarded])
-    for done in range(rounds):
-        advance("Sampling", done / rounds)
-        if runner.is_late:
-            break
-        before, run = run.blocks if done else [[] for _ in chains], runner.run(run.chains, [span, span])
-        run = Run(run.chains, [old + new for old, new in zip(before, run.blocks, strict=True)])
-    return run

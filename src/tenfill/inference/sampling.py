@@ -1,0 +1,70 @@
+"""Chains that have settled take in every row, and are sampled."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from tenfill.backends.factors import Factors, table_offsets
+from tenfill.data.observations import count_ranges
+from tenfill.inference.diagnostics import has_spectral_gap, leading_columns
+from tenfill.inference.gibbs import Chain, Target
+from tenfill.inference.schedule import Run, Runner
+from tenfill.model.posterior import Block
+from tenfill.runtime.progress import advance
+
+_MAX_BLOCKS, _KEPT_BYTES = 32, 64e6  # A posterior keeps fewer blocks of large factors, down to 8.
+_COSTLY_SWEEPS, _PLAIN_SWEEPS = 12, 24  # The most that are kept.
+_PLAIN_ROWS = 50  # For each label.
+_CENTRING_SWEEPS = 3
+
+
+def sample_posterior(runner: Runner, chains: Sequence[Chain], discarded: int, sweeps: int) -> Run:
+    """Let the chains take in the runner's rows for some `discarded` sweeps, then keep about `sweeps` more.
+
+    Where rows are ample and the rank is plainly low, the posterior is all but normal. Its mode then stands for
+    its mean, which draws would blur, and they only measure its spread.
+    """
+    is_costly = runner.is_costly(chains)
+    run = runner.run(chains, [discarded // (1 + is_costly)])
+    pruned, least = _pruned(runner, run), 3 - is_costly
+    sweeps = min(sweeps, _COSTLY_SWEEPS if is_costly else _PLAIN_SWEEPS if pruned else sweeps)
+    kept = int(np.clip(_KEPT_BYTES / (2 * chains[0].factors.stacked.nbytes), 8, _MAX_BLOCKS))
+    rounds = -(-min(kept, len(chains) * sweeps // least) // (2 * len(chains)))
+    span, run = max(least, round(sweeps / 2 / rounds)), pruned or run
+    for done in range(rounds):
+        advance("Sampling", done / rounds)
+        if runner.is_late:
+            return run
+        before, run = run.blocks if done else [[] for _ in chains], runner.run(run.chains, [span, span])
+        run = Run(run.chains, [old + new for old, new in zip(before, run.blocks, strict=True)])
+    if not pruned:
+        return run
+    pairs = zip(run.chains, run.blocks, strict=True)
+    return Run(run.chains, [runner.stages.run(partial(_centred, runner.targets[0], *own)) for own in pairs])
+
+
+def _pruned(runner: Runner, run: Run) -> Run | None:
+    """The chains without their spare components, if the rank is plainly low and they then fit as well."""
+    (posterior,), (target,), mass = runner.posteriors(run), runner.targets, runner.mass
+    data = target.layout.data
+    if mass.mean() < _PLAIN_ROWS or any(known.design for known in target.covariates) or runner.is_late:
+        return None
+    if not has_spectral_gap(posterior, mass) or data.sum(count_ranges):
+        return None
+    chains = list(map(Chain.narrowed, run.chains, leading_columns(posterior, mass)))
+    narrow = runner.run(chains, [2 if runner.is_costly(run.chains) else 8])
+    before, after = (
+        own.noise.usual(table_offsets(data.shape)) for own in (posterior, *runner.posteriors(narrow))
+    )
+    return narrow if after > before * (0.97 - 5 / np.sqrt(data.size)) else None
+
+
+def _centred(target: Target, chain: Chain, blocks: Sequence[Block]) -> list[Block]:
+    """A chain's blocks, with the mode that lies near their means in place of those."""
+    usual = np.mean([block.mean.stacked for block in blocks], axis=0)
+    chain = replace(chain, factors=Factors.unstack(usual, chain.factors.shape))
+    for mode in list(range(len(chain.priors))) * _CENTRING_SWEEPS:
+        chain.draw_rows(target, mode, 1.0, None)
+    return [replace(block, mean=chain.factors.copy()) for block in blocks]
