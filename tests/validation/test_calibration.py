@@ -10,8 +10,9 @@ from scipy.stats import expon
 import tenfill
 from tenfill.estimators.inputs import read_problem
 from tenfill.validation.calibration import banded_quantiles
-from tenfill.validation.evidence import uncalibrated
+from tenfill.validation.evidence import Evidence, Trial, uncalibrated
 from tenfill.validation.holdout import choose_holdout
+from tenfill.validation.unit import Unit
 
 pytestmark = pytest.mark.filterwarnings("ignore::tenfill.TenfillWarning")
 
@@ -136,3 +137,55 @@ def test_fit_gives_wider_intervals_in_empty_fibres_though_they_are_not_its_commo
     for kind in (whole, single):
         lower, upper = model.predict_interval(np.argwhere(kind))
         assert 0.8 < np.mean((lower <= truth[kind]) & (truth[kind] <= upper)) < 0.99
+
+
+def calibrated(holdout, problem, error):
+    """The evidence of four trials that state a spread of one, and make an `error(coords)`."""
+    trials = [
+        Trial(train, held, held.values - error(held.coords), np.ones(len(held)))
+        for train, held in holdout.splits(problem.data, 4)
+    ]
+    return Evidence.of(problem.data, holdout, trials)
+
+
+@pytest.mark.parametrize(("labels", "upper"), [(10, (1.0, 2.0)), (1000, (0.0, 0.6))])
+def test_only_many_labels_show_that_the_spread_of_a_new_one_is_too_wide(labels, upper):
+    rng, X = np.random.default_rng(0), np.argwhere(np.ones((labels, 60)))
+    problem = read_problem(X, rng.normal(size=len(X)))
+    holdout = choose_holdout(problem, 0, ("labels", 0))
+    holdout = replace(holdout, units=(*holdout.units, Unit("cells", (0, 1), weight=0.4)))
+    evidence = calibrated(holdout, problem, lambda coords: rng.normal(0, 0.3, len(coords)))
+    spread = evidence.calibration.widened(np.array([[1, 0, 0]]), np.ones(1))
+    assert upper[0] < evidence.calibration.interval(np.zeros(1), spread, 0.9)[1][0] < upper[1]
+
+
+def test_a_few_labels_that_all_err_upwards_leave_room_for_the_next_to_err_downwards():
+    rng, X = np.random.default_rng(0), np.argwhere(np.ones((10, 60)))
+    problem = read_problem(X, rng.normal(size=len(X)))
+    holdout = choose_holdout(problem, 0, ("labels", 0))
+    evidence = calibrated(holdout, problem, lambda coords: rng.normal(1, 0.1, len(coords)))
+    lower, upper = evidence.calibration.interval(np.zeros(1), np.ones(1), 0.9)
+    assert lower == pytest.approx(-upper, rel=0.2)
+
+
+def test_few_new_labels_are_covered():
+    shares = []
+    for rng in map(np.random.default_rng, range(12)):
+        truth = rng.normal(size=(14, 1)) + rng.normal(size=30) + rng.normal(0, 0.2, (14, 30))
+        new = np.broadcast_to(np.arange(14)[:, None] < 5, truth.shape)
+        shares.append(fill(truth, new, tenfill.Completer(n_jobs=1))[1][new].mean())
+    assert np.mean(shares) > 0.85
+
+
+@pytest.fixture(scope="module")
+def ratings():
+    rng, X = np.random.default_rng(0), np.argwhere(np.ones((40, 25)))
+    stars = np.clip(np.rint(4 + rng.normal(0, 0.8, (40, 1)) + rng.normal(0, 0.6, (40, 25))), 1, 5)
+    return tenfill.Completer(n_jobs=1).fit(X[::2], stars.ravel()[::2]), X[1::10]
+
+
+@pytest.mark.parametrize("threshold", [2, 3, 4.5])
+def test_a_probability_is_the_share_of_draws(ratings, threshold):
+    model, X = ratings
+    shares = (model.sample(X, 10_000) > threshold).mean(axis=0)
+    np.testing.assert_allclose(model.probability_above(X, threshold), shares, atol=0.02)

@@ -89,13 +89,12 @@ class Forecaster(BaseCompleter):
         )
 
     def _chance_above(self, cells: Cells, limits: Floats) -> Floats:
-        (mean, location, spread), likelihood = (
-            self._calibrated(cells, self._forecast(cells)),
-            self.model_.likelihood,
-        )
+        forecast, likelihood = self._calibrated(cells, self._forecast(cells)), self.model_.likelihood
+        mean, location, spread = forecast
         least, greatest = self._observe(np.array([-np.inf, np.inf]))
         if greatest - least == likelihood.step:  # Between two values, the mean is the probability.
             chances = (mean - least) / (likelihood.step or 1.0)
         else:
-            chances = self.calibration_.chance_above(location, spread, likelihood.boundary(limits))
+            tilts = self.calibration_.tilts(forecast, self._observe)
+            chances = self.calibration_.chance_above(location, spread, likelihood.boundary(limits), tilts)
         return np.select([limits < least, limits < greatest], [1.0, chances], 0.0)

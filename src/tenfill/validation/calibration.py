@@ -73,37 +73,52 @@ class Calibration:
         )
         return predicted + spread * np.minimum(below, 0), predicted + spread * np.maximum(above, 0)
 
-    def draws(self, forecast: Forecast, scores: Floats, observe: Callable[[Floats], Floats]) -> Floats:
-        """Standard normal `scores`, (draws, n), as new observations in the shape of the held-out errors.
-
-        Each cell's scores are first moved by as much as gives its draws the forecast's mean.
-        """
+    def tilts(self, forecast: Forecast, observe: Callable[[Floats], Floats]) -> Floats:
+        """What to add to each cell's normal scores, for its new observations to have the forecast's mean."""
         mean, location, spread = forecast
-        band = np.searchsorted((self.centres[1:] + self.centres[:-1]) / 2, location)
         weights = softmax(-0.5 * (self.scores - _TILTS[:, None]) ** 2, axis=1)
 
-        def tilts(rows: slice) -> Floats:
-            means = weights @ observe(location[rows] + spread[rows] * self.quantiles[band[rows]].T)
+        def some(rows: slice) -> Floats:
+            errors = self._quantiles_at(location[rows])(np.arange(len(self.scores))[:, None])
+            means = weights @ observe(location[rows] + spread[rows] * errors)
             steps = np.diff(means, axis=0)
             taken = np.divide(mean[rows] - means[:-1], steps, out=np.full(steps.shape, 0.5), where=steps > 0)
             return _TILTS[0] + np.diff(_TILTS) @ taken.clip(0, 1)
 
-        errors = scores + in_chunks(tilts, len(mean))
-        for index, row in enumerate(self.quantiles):
-            errors[:, band == index] = np.interp(errors[:, band == index], self.scores, row)
-        return observe(location + spread * errors)
+        return in_chunks(some, len(mean))
 
-    def chance_above(self, predicted: Floats, spread: Floats, threshold: Floats | float) -> Floats:
-        """The probability that a new observation exceeds the `threshold`, by the quantiles of `interval`."""
+    def draws(self, forecast: Forecast, scores: Floats, observe: Callable[[Floats], Floats]) -> Floats:
+        """Standard normal `scores`, (draws, n), as new observations in the shape of the held-out errors.
+
+        Each cell's scores are first moved by its `tilts`.
+        """
+        places = np.interp(scores + self.tilts(forecast, observe), self.scores, np.arange(len(self.scores)))
+        knots = np.minimum(places.astype(np.intp), len(self.scores) - 2)
+        quantiles = self._quantiles_at(forecast.location)
+        errors = quantiles(knots)
+        errors += (places - knots) * (quantiles(knots + 1) - errors)
+        return observe(forecast.location + forecast.spread * errors)
+
+    def _quantiles_at(self, predicted: Floats) -> Callable[[Ints], Floats]:
+        """From places among the `scores` to the quantiles of each prediction, between those of its bands."""
         place = np.interp(predicted, self.centres, np.arange(len(self.centres)))
-        band, excess = place.astype(np.intp), threshold - predicted
-        following = np.minimum(band + 1, len(self.centres) - 1)
+        band = place.astype(np.intp).clip(0)
+        steps = np.diff(self.quantiles, axis=0, append=self.quantiles[-1:])
+        return lambda knots: self.quantiles[band, knots] + (place - band) * steps[band, knots]
+
+    def chance_above(
+        self, predicted: Floats, spread: Floats, threshold: Floats | float, tilts: Floats | float = 0.0
+    ) -> Floats:
+        """The probability that a new observation exceeds the `threshold`.
+
+        That is by the quantiles of `interval` or, given their `tilts`, the share of `draws`.
+        """
+        quantiles, excess = self._quantiles_at(predicted), threshold - predicted
 
         def limits(knots: Ints) -> Floats:
-            own = self.quantiles[band, knots]
-            return spread * (own + (place - band) * (self.quantiles[following, knots] - own))
+            return spread * quantiles(knots)
 
-        knots, last = np.zeros(len(band), np.intp), len(self.scores) - 2
+        knots, last = np.zeros(len(predicted), np.intp), len(self.scores) - 2
         for power in reversed(range(last.bit_length())):
             further = np.minimum(knots + (1 << power), last)
             knots = np.where(limits(further) <= excess, further, knots)
@@ -112,7 +127,7 @@ class Calibration:
             share = np.divide(
                 excess - low, high - low, out=np.where(excess < low, -np.inf, np.inf), where=high > low
             )
-        return ndtr(-self.scores[knots] - share * np.diff(self.scores)[knots])
+        return ndtr(tilts - self.scores[knots] - share * np.diff(self.scores)[knots])
 
 
 def banded_quantiles(predicted: Floats, scores: Floats) -> tuple[Floats, Floats]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tenfill.arrays import Floats, Ints
 from tenfill.data.dataset import Dataset
+from tenfill.data.keys import hash_rows
 from tenfill.data.observations import Observations
 from tenfill.table.schema import Schema
 from tenfill.validation.calibration import (
@@ -17,7 +18,7 @@ from tenfill.validation.calibration import (
     ignorance,
     root_mean_square,
 )
-from tenfill.validation.components import find_components
+from tenfill.validation.components import find_components, label_counts
 from tenfill.validation.contexts import MAX_LEVEL, Surroundings, distances, distinct
 from tenfill.validation.holdout import Holdout
 from tenfill.validation.holes import LEAST_LABELS
@@ -57,6 +58,7 @@ class Evidence:
         """Pool one or more trials of a model that was then fitted to `data`."""
         schema, held = holdout.schema, Observations.join([trial.held for trial in trials])
         surroundings = Surroundings(holdout.footprints, find_components(data, schema.symmetry))
+        units = np.concatenate([_units(holdout, own, index) for index, own in enumerate(trials)])
         contexts = np.vstack([surroundings.held_out(schema, own.train, own.held.coords) for own in trials])
         location, errors = np.hstack(
             [trial.latent or (trial.predicted, trial.held.values - trial.predicted) for trial in trials]
@@ -75,7 +77,7 @@ class Evidence:
             return Evidence(held, contexts, forecast, uncalibrated(data, holdout))
         scores = np.divide(errors, stated, out=np.zeros_like(errors), where=stated > 0)
         trusted = np.array([*_trusted_labels(schema), 0, *[MAX_LEVEL] * len(holdout.footprints)])
-        widening, scores = fit_widening(scores, contexts, holdout.draws(held.coords), trusted)
+        widening, scores = fit_widening(scores, contexts, units, trusted)
         shape, blind = banded_quantiles(location, scores), ignorance(location + errors, stated)
         calibration = Calibration(SCORES, *shape, typical, unknown, surroundings, widening, blind)
         return Evidence(held, contexts, forecast, calibration)
@@ -91,6 +93,23 @@ class Evidence:
         )
         near = apart <= reach[:, None]
         return (np.bincount(each) / (near @ counts) @ near)[which] * self.held.mass
+
+
+def _units(holdout: Holdout, trial: Trial, index: int) -> Ints:
+    """A key for each held-out row of the `index`-th trial, which rows that err together share.
+
+    Those are the rows of a forecast, of a new label, or else of the largest unit that was held out.
+    """
+    schema, coords = holdout.schema, trial.held.coords
+    numbered = np.array([np.unique(own, return_inverse=True)[1] for own in holdout.unit_draws(coords)])
+    kinds = np.argmax([np.bincount(own)[own] for own in numbered], axis=0)
+    keys = numbered[kinds, np.arange(len(coords))]
+    for mode, counts in enumerate(label_counts(trial.train, schema.symmetry)):
+        codes, known = coords[:, mode], schema.positions[mode]
+        is_new = counts[codes] == 0 if known is None else known[codes] > known[counts > 0].max()
+        kinds = np.where(is_new, -1 - schema.symmetry.orbit(mode)[0], kinds)
+        keys = np.where(is_new, codes * (known is None), keys)
+    return hash_rows(np.column_stack([kinds, keys]), range(2), index)
 
 
 def _growth_by_context(held: Ints, wanted: Ints, growth: Floats) -> Floats:
