@@ -311,3 +311,21 @@ def test_an_event_is_ruled_out_only_if_it_is_unlikely_enough():
     doubtful = filled.filter(pl.col("value").is_between(0.1, 0.9))
     assert len(doubtful) > 100
     assert set(doubtful["lower", "upper"].rows()) == {(0, 1)}
+
+
+def test_a_fit_that_was_not_asked_for_the_future_forecasts_a_random_walk_with_widening_intervals():
+    hours, covered = np.arange(24 * 22), []
+    cycle = np.outer([6, 4, 3, 1], np.sin(2 * np.pi * hours / 24))
+    ideal = 1.645 * 0.3 * np.sqrt([2, 25])
+    for rng in map(np.random.default_rng, range(4)):
+        walk = rng.normal(0, 0.3, len(hours)).cumsum()
+        values = 30 + walk + cycle + rng.normal(0, 0.3, cycle.shape)
+        model = fitted(values[:, :-24], rng.random((4, 24 * 21)) < 0.05)
+        lower, upper = model.predict_interval(long_table(values[:1]).drop("value")[-24:])
+        widths = (upper - lower)[[0, -1]] / 2
+        assert widths[1] > 1.5 * widths[0]
+        assert np.abs(np.log(widths / ideal)).max() < np.log(2.5)
+        steps, noise = rng.normal(0, 0.3, (2, 200, 24))
+        futures = 30 + walk[-25] + cycle[0, -24:] + steps.cumsum(axis=1) + noise
+        covered.append(np.mean((lower <= futures) & (futures <= upper)))
+    assert np.mean(covered) > 0.8

@@ -17,6 +17,7 @@ from tenfill.series.timeline import Timeline
 from tenfill.validation.report import Trial
 
 _BLOCKS = 24  # Of time, within which errors run together.
+_TELLING_ERRORS = 25  # Independent ones, from which on the forecasts that were tried count in full.
 _DECISIVE = 10  # A series whose errors are more times the usual ones counts as if they were that many.
 # The factors' share at each kind of step. They are tried only where the process is in doubt, and their final
 # fit has more sweeps than a fold's; but they know no trend.
@@ -106,6 +107,9 @@ def weigh(folds: Sequence[Fold], half: int | None = None) -> Weighing:
     if half is not None:
         chosen &= _halves(folds) == half
     weights = np.array([found.weights(kind, _PRIORS[kind], chosen) for kind in range(BEYOND + 1)])
+    # The first form follows a level that wanders, and its own spread grows with the horizon.
+    doubt, first = 1 - _credence_ahead(folds), np.eye(EXPERTS)[0]
+    weights[BEYOND] += doubt * (first - weights[BEYOND])
     misses = np.einsum("ne,en->n", weights[found.kinds], errors)
     multiples = []
     for kind in range(BEYOND + 1):
@@ -114,7 +118,24 @@ def weigh(folds: Sequence[Fold], half: int | None = None) -> Weighing:
         used = np.append(True, weights[:, 1 : len(FORMS)].any(axis=0))
         multiples.append(np.zeros(len(FORMS)))
         multiples[-1][used] = widths(misses[own], spreads[used][:, own])
+    multiples[BEYOND] += doubt * (first[: len(FORMS)] - multiples[BEYOND])
     return Weighing(weights, np.array(multiples))
+
+
+def _credence_ahead(folds: Sequence[Fold]) -> float:
+    """How far to believe the forecasts that were tried. One that errs all along is a single observation."""
+    totals, squares, rows = 0.0, 0.0, 0
+    for fold in folds:
+        (series, columns), frame, panel = fold.cells, fold.frame, fold.panel
+        estimates = frame.origin[series] + frame.scale[series] * panel.means[0, series, columns]
+        scores = fold.held.errors(estimates) / (frame.scale[series] * panel.spreads[0, series, columns]).clip(
+            1e-300
+        )
+        own = (panel.kinds[columns] == BEYOND) & ~np.isnan(scores)
+        scores, thirds = scores[own].clip(-3, 3), _blocks(fold.steps[own]) * 3 // _BLOCKS
+        totals += np.sum(np.bincount(thirds, scores) ** 2)
+        squares, rows = squares + scores @ scores, rows + len(scores)
+    return min(1.0, rows * squares / totals / _TELLING_ERRORS) if totals else 1.0
 
 
 @dataclass(frozen=True)
