@@ -3,10 +3,13 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtr
 
 from tenfill.arrays import Floats
 from tenfill.errors import InputError
 from tenfill.model.likelihoods.base import Support
+
+_STARS = 5.0
 
 
 def read_bounds(bounds: Any, support: Support) -> tuple[float, float]:
@@ -35,12 +38,22 @@ def loosened(bounds: tuple[float, float], values: Floats) -> tuple[float, float]
 
 
 def _evident_bounds(support: Support) -> tuple[float, float]:
-    """Zero if no value is below it; and an end of the range at which values pile up, as ratings do."""
+    """Zero if no value is below it; an end of the range at which values pile up; and the ends of a rating."""
     counts = np.unique(support.sample, return_counts=True)[1]
     low, high = (
-        not support.is_censored and len(own) > 1 and own[0] >= max(10, own[1] / 4)
+        not support.is_censored and len(own) > 1 and own[0] >= max(10, min(own[1] / 4, own.sum() / 20))
         for own in (counts, counts[::-1])
     )
-    starts_at_one = high and support.is_whole and support.least >= 1  # A scale with a top, and no zero on it.
-    least = support.least if low else float(starts_at_one) if support.least >= 0 else -np.inf
-    return least, support.greatest if high else np.inf
+    high = high or (not support.is_censored and len(counts) > 2 and counts[-1] > max(5, counts[:-1].max()))
+    greatest = support.greatest if high else _STARS if _are_stars(support) else np.inf
+    starts_at_one = greatest < np.inf and support.is_whole and support.least >= 1  # A scale without a zero.
+    return support.least if low else float(starts_at_one) if support.least >= 0 else -np.inf, greatest
+
+
+def _are_stars(support: Support) -> bool:
+    """Whether values are whole or half stars out of five. Counts would vary by at least their mean."""
+    values = support.sample
+    is_within = 0 < support.least < support.greatest and _STARS - 1 <= support.greatest <= _STARS
+    if support.is_censored or not is_within or (values % 0.5).any():
+        return False
+    return bool(chdtr(len(values) - 1, len(values) * values.var() / values.mean()) < 0.025)
