@@ -101,6 +101,6 @@ def test_spare_components_are_marked_unstable():
     verdicts = [axes.get_title("left").split()[-2] for axes in figure.axes[:4]]
     assert verdicts == ["stable:", "stable:", "unstable:", "unstable:"]
     assert figure.get_supxlabel() == "rank 4, ridge 0.05 (given)"
-    assert "only numbers 1, 2 can be published" in render_page(evaluation)
+    assert "only numbers 1, 2 can be interpreted" in render_page(evaluation)
     with pytest.raises(tenfill.InputError, match="each of the 4"):
         plots.plot_factors(evaluation.cp_model, stability=[1])

@@ -128,12 +128,12 @@ def test_baselines_that_only_a_report_has_are_shown(evaluated, monkeypatch):
     assert evaluated.to_dict()["methods"]["cp"]["rank"] is None
 
 
-@pytest.mark.parametrize(("error", "words"), [(2.0, "against 2"), (0.5, "no better than 0.5")])
-def test_the_verdict_heeds_the_baselines_of_series(evaluated, monkeypatch, error, words):
+@pytest.mark.parametrize(("error", "is_told"), [(2.0, False), (0.5, True)])
+def test_the_verdict_heeds_the_baselines_of_series(evaluated, monkeypatch, error, is_told):
     model, baselines = evaluated.best.model, {"mean": 0.1, "seasonal": 3.0, "interpolation": error}
-    assert "by itself" not in _verdict(evaluated)
+    assert "of its own" not in _verdict(evaluated)
     monkeypatch.setattr(model, "report_", replace(model.report_, holdout_rmse=1.0, baselines=baselines))
-    assert f"it has 1, {words} for the interpolation baseline" in _verdict(evaluated)
+    assert ("no better than the interpolation baseline" in _verdict(evaluated)) == is_told
 
 
 @pytest.mark.parametrize(
@@ -170,4 +170,9 @@ def test_one_series_alone_makes_a_page(holed):
     page = render_page(evaluate(known[["time"]], known["level"], methods=["auto"], n_jobs=1))
     assert page.count("<svg") >= 5
     assert "for interpolation" in page
-    assert re.search('class="verdict">[^<]* for the (interpolation|seasonal) baseline', page)
+    assert re.search("on other rows than the table.*s, so its RMSE differs", page)
+    explained, listed = (
+        re.findall(own, page) for own in ("<li><code>(.*?)<", r'<td class="label">(\w+)(?: \(baseline\))?<')
+    )
+    assert explained == listed[: len(explained)]
+    assert {"auto", "product", "label_means"} <= set(explained)

@@ -29,6 +29,10 @@ OUTLIER_SCORE = 5.0
 STABLE = 0.95  # The congruence above which two components count as the same.
 _MAX_OUTLIERS = 20
 _CURVE_ROWS = 5000
+_SERIES_BASELINES = {
+    "interpolation": "a straight line across each gap",
+    "seasonal": "the mean at that time of the cycle",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,9 +202,9 @@ class Evaluation:
     def other_baselines(self) -> list[str]:
         """A sentence for each method whose own report has baselines that the table lacks."""
         return [
-            f"On the rows that {label_text(result.name)} held out by itself, its RMSE was "
-            f"{number(result.model.report_.holdout_rmse)}, beside "
-            f"{' and '.join(f'{number(rmse)} for {name}' for name, rmse in own.items())}."
+            f"{label_text(result.name)} also tests itself against baselines for series, on other rows "
+            f"than the table's, so its RMSE differs: {number(result.model.report_.holdout_rmse)}, beside "
+            f"{' and '.join(f'{number(rmse)} for {_explained(name)}' for name, rmse in own.items())}."
             for result, own in own_baselines(self)
         ]
 
@@ -262,6 +266,10 @@ def own_baselines(evaluation: Evaluation) -> list[tuple[Result, dict[str, float]
         for result in evaluation.results
         if (own := {name: rmse for name, rmse in result.model.report_.baselines.items() if name not in shown})
     ]
+
+
+def _explained(baseline: str) -> str:
+    return f"{baseline} ({_SERIES_BASELINES[baseline]})" if baseline in _SERIES_BASELINES else baseline
 
 
 def _steps_in(mode: Mode) -> int:

@@ -50,18 +50,16 @@ def render_page(evaluation: Evaluation, title: str | None = None) -> str:
 
 
 def _verdict(evaluation: Evaluation) -> str:
-    """The best method beside the best baseline of the table, and beside the best that the table lacks."""
-
-    def beside(rmse: float, baselines: dict[str, float]) -> str:
-        name = min(baselines, key=baselines.__getitem__)
-        word = "against" if rmse < baselines[name] else "no better than"
-        return f"{number(rmse)}, {word} {number(baselines[name])} for the {name} baseline"
-
-    best, listed = evaluation.best, {score.name: score.rmse for score in evaluation.baselines}
-    text = f"The best method, {best.name}, has an RMSE of {beside(best.rmse, listed)}."
+    """The best method beside the best baseline of the table, and any other baseline that it does not beat."""
+    best, simple = evaluation.best, evaluation.baselines[0]
+    word = "against" if best.rmse < simple.rmse else "no better than"
+    text = (
+        f"The best method, {best.name}, has a typical error (RMSE) of {number(best.rmse)}, "
+        f"{word} {number(simple.rmse)} for the {simple.name} baseline."
+    )
     for result, own in own_baselines(evaluation)[:1]:
-        figures = beside(result.model.report_.holdout_rmse, own)
-        text += f" On the rows that {result.name} held out by itself, it has {figures}."
+        if own[name := min(own, key=own.__getitem__)] <= result.model.report_.holdout_rmse:
+            text += f" In a test of its own, {result.name} did no better than the {name} baseline."
     return text
 
 

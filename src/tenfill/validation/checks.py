@@ -57,8 +57,9 @@ def _label_warnings(data: Dataset, schema: Schema) -> list[str]:
             and index not in schema.times
             and thin > 0.05 * len(mode.labels)
         ):
+            has, its = ("has", "its") if thin == 1 else ("have", "their")
             found.append(
-                f"{thin:,} of the {len(mode.labels):,} labels of {mode.name!r} have too little data "
-                f"(fewer than {_FEW} observations); their estimates lean on the other labels."
+                f"{thin:,} of the {len(mode.labels):,} labels of {mode.name!r} {has} too little data "
+                f"(fewer than {_FEW} observations); {its} estimates lean on the other labels."
             )
     return found
