@@ -130,3 +130,31 @@ def test_a_forked_child_can_fit_after_its_parent():
     child.join(60)
     assert child.exitcode == 0
     assert results.get() == expected
+
+
+@pytest.fixture(scope="module")
+def rated():
+    X = pd.DataFrame({"user": PROBLEM.X[:, 0], "film": [f"film {code}" for code in PROBLEM.X[:, 1]]})
+    return CPCompleter(2, 0.1).fit(X, PROBLEM.y)
+
+
+def test_a_dict_of_columns_repeats_a_single_label(rated):
+    films = ["film 1", "film 2"]
+    expected = rated.predict([(7, film) for film in films])
+    for users in (7, [7], [7, 7], np.array([7, 7]), pd.Series([7])):
+        np.testing.assert_array_equal(rated.predict({"film": films, "user": users}), expected)
+    np.testing.assert_array_equal(rated.predict({"user": 7, "film": "film 1"}), expected[:1])
+    with pytest.raises(ValueError, match=r"one length.*'user': 3, 'film': 2"):
+        rated.predict({"user": [1, 2, 3], "film": films})
+
+
+@pytest.mark.parametrize("users", [7, [7], np.array([7]), pd.Series([7]), {"user": 7}, [{"user": 7}]])
+def test_the_labels_of_one_mode_need_no_table(rated, users):
+    np.testing.assert_array_equal(rated.top_k(users, "film")[0], rated.top_k([[7]], "film")[0])
+
+
+def test_the_warning_on_unseen_labels_points_at_the_caller(rated):
+    with pytest.warns(TenfillWarning, match="not seen") as caught:
+        rated.predict_interval([(99, "film 1")])
+        rated.top_k([99], "film")
+    assert [warning.filename for warning in caught] == [__file__] * 2

@@ -237,3 +237,14 @@ def test_the_holdout_resembles_what_is_to_be_filled():
     assert holdout(grid=True) == ("fibres", "day")
     assert holdout(within=["a", "b"], labels={"day": "2024-01-01..2024-01-20"}) == ("latest", "day")
     assert holdout(within=["b", "day"], labels={"a": range(50)}) == ("labels", "a")
+
+
+@pytest.mark.parametrize("name", ["timestamp", "rated_at", "unixTime"])
+@pytest.mark.parametrize("kind", [int, str])
+def test_timestamps_are_the_value_only_if_they_are_named_as_that(name, kind):
+    columns = {"user": list("aabb"), "film": list("xyxy"), "stars": [4, 5, 3, 1]}
+    columns[name] = [kind(964_982_703 + 1000 * row) for row in range(4)]
+    with pytest.raises(InputError, match=f"'{name}', holds timestamps.*--value.*value=.*'stars'"):
+        encoded(columns)
+    assert len(encoded(columns, value=name).schema.modes) == 3
+    assert len(encoded(columns | {name: [12, 15, 9, 30]}).schema.modes) == 3

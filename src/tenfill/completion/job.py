@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tenfill.errors import InputError
+from tenfill.errors import InputError, warn
 from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.fitted import Fitted
 from tenfill.estimators.methods import make_estimator
@@ -15,7 +15,7 @@ from tenfill.limits import MAX_CELLS_IN_MEMORY, check_limit
 from tenfill.table.columns import as_labels, label_series, read_columns
 from tenfill.table.plan import Plan
 from tenfill.table.request import Request
-from tenfill.table.source import Dialect, Table, warn
+from tenfill.table.source import Dialect, Table
 from tenfill.validation.level import check_level
 
 

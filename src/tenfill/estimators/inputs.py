@@ -10,10 +10,11 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Floats
-from tenfill.errors import InputError, TenfillWarning
+from tenfill.errors import InputError, warn
 from tenfill.table.columns import Column, Rows, read_columns, read_numbers
 from tenfill.table.problem import Problem
 from tenfill.table.schema import MIN_MODES, Cells, Schema
+from tenfill.table.source import as_list
 
 
 def is_lazy(X: Any) -> bool:
@@ -35,19 +36,42 @@ def read_problem(
 
 
 def _as_table(X: Any) -> Any:
-    """A list of dicts, one for each row, as a data frame with their keys as its columns."""
-    if not (isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X)):
+    """A dict of columns, or a list of dicts, one for each row, as a data frame.
+
+    In a dict of columns, a single label stands for every row.
+    """
+    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        X = {name: [row.get(name) for row in X] for name in dict.fromkeys(key for row in X for key in row)}
+    if not isinstance(X, Mapping):
         return X
-    columns = []
-    for name in dict.fromkeys(key for row in X for key in row):
-        if not isinstance(name, str):
-            raise InputError(f"The keys of the dicts in X name columns, so they must be text; got {name!r}.")
-        labels = [row.get(name) for row in X]
-        try:
-            columns.append(pl.Series(name, labels))
-        except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
-            columns.append(pl.Series(name, labels, pl.Object))
-    return pl.DataFrame(columns)
+    columns = [_as_series(name, labels) for name, labels in X.items()]
+    if len(lengths := {len(column) for column in columns} - {1}) > 1:
+        found = {column.name: len(column) for column in columns}
+        raise InputError(f"The columns of X must have one length, or a single label; got {found}.")
+    rows = max(lengths, default=1)
+    return pl.DataFrame([own if len(own) == rows else own.new_from_index(0, rows) for own in columns])
+
+
+def _as_series(name: Any, labels: Any) -> pl.Series:
+    if not isinstance(name, str):
+        raise InputError(f"The keys of the dicts in X name columns, so they must be text; got {name!r}.")
+    labels = [labels] if isinstance(labels, bytes) or labels is None else as_list(labels)
+    try:
+        return pl.Series(name, labels)
+    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
+        return pl.Series(name, labels, pl.Object)
+
+
+def _as_column(X: Any) -> Any:
+    """One label, or a flat list, array or series of them, as a table. Any other table stays as it is."""
+    if isinstance(series := nw.from_native(X, series_only=True, pass_through=True), nw.Series):
+        return series.alias("labels").to_frame().to_native()
+    if isinstance(X, np.ndarray) and X.ndim == 1:
+        return X[:, None]
+    if len(getattr(X, "shape", ())) > 1:
+        return X
+    rows = as_list(X)
+    return X if any(isinstance(row, list | tuple | np.ndarray) for row in rows) else [[row] for row in rows]
 
 
 def read_targets(columns: list[Column], y: Any, sample_weight: Any) -> Rows:
@@ -100,7 +124,7 @@ def read_modes(X: Any, names: Sequence[str | int]) -> list[Column]:
         if absent := [name for name in names if name not in frame.columns]:
             raise InputError(f"X lacks the column(s) {absent}; it has {frame.columns}.")
         X = frame.select(*map(str, names)).to_native()
-    columns = read_columns(X)
+    columns = read_columns(_as_column(X) if len(names) == 1 else X)
     if len(columns) != len(names):
         raise InputError(
             f"X has {len(columns)} features, but tenfill is expecting {len(names)} features "
@@ -123,7 +147,7 @@ def read_thresholds(threshold: Any, count: int) -> Floats:
 def warn_of_unseen(schema: Schema, cells: Cells) -> None:
     """One warning that counts the labels that the model has not seen."""
     if warning := describe_unseen(schema, cells):
-        warnings.warn(warning, TenfillWarning, stacklevel=4)
+        warn(warning)
 
 
 def describe_unseen(schema: Schema, cells: Cells) -> str:

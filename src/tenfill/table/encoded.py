@@ -11,14 +11,14 @@ import polars as pl
 
 from tenfill.arrays import Array, Bools, Floats, Ints
 from tenfill.data.observations import Observations
-from tenfill.errors import InputError
+from tenfill.errors import InputError, warn
 from tenfill.limits import MAX_QUANTITIES, check_limit
 from tenfill.table.columns import Column, listed_labels, read_column
 from tenfill.table.mode import Mode
 from tenfill.table.ranges import declared_labels
 from tenfill.table.request import Request, cell_columns, choose_columns, mode_position, structure_of
 from tenfill.table.schema import Schema
-from tenfill.table.source import Table, by_mode, listed, quoted, warn
+from tenfill.table.source import Table, by_mode, listed, quoted
 from tenfill.table.values import check_exact, read_values, read_weights, unknown
 
 REPEATS = ("keep", "sum", "mean")

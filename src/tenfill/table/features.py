@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Array, Floats, Ints
-from tenfill.errors import InputError
+from tenfill.errors import InputError, warn
 from tenfill.limits import MAX_COLUMNS, check_limit
 from tenfill.table.columns import as_objects, read_column
 from tenfill.table.labels import interpret
 from tenfill.table.numbers import has_codes, is_missing_word, parse_numbers
 from tenfill.table.schema import Schema
-from tenfill.table.source import Dialect, Table, quoted, warn
+from tenfill.table.source import Dialect, Table, quoted
 from tenfill.table.values import as_polars
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Array, Floats, Ints
+from tenfill.errors import warn
 from tenfill.table.columns import as_objects, is_text, label_series, plain
 from tenfill.table.filling import Filling
 from tenfill.table.refill import as_kind, pandas_values, polars_values
 from tenfill.table.schema import Schema
-from tenfill.table.source import warn
 
 
 def added_names(names: Sequence[str], taken: Sequence[Any]) -> dict[str, str]:

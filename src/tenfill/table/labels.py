@@ -10,11 +10,11 @@ from dataclasses import replace
 import polars as pl
 
 from tenfill.arrays import Array
-from tenfill.errors import InputError
+from tenfill.errors import InputError, warn
 from tenfill.table.columns import label_series
 from tenfill.table.dates import NANOSECONDS, column_dates, read_dates, stray_among_dates
 from tenfill.table.numbers import parse_numbers
-from tenfill.table.source import Dialect, quoted, warn
+from tenfill.table.source import Dialect, quoted
 
 _WHOLE = r"^(?:0|-?[1-9][0-9]*)$"
 

@@ -10,14 +10,14 @@ from typing import Any, NoReturn
 
 import polars as pl
 
-from tenfill.errors import InputError
+from tenfill.errors import InputError, warn
 from tenfill.table.columns import plain
 from tenfill.table.dates import column_dates
 from tenfill.table.numbers import are_years, is_monotonic, looks_numeric, looks_plain, rough_numbers
 from tenfill.table.profile import SAMPLE_ROWS, Profile
 from tenfill.table.request import EITHER, Request, free_columns, is_row_number, named_value
 from tenfill.table.schema import MAX_MODES
-from tenfill.table.source import UNNAMED, Table, as_list, listed, warn
+from tenfill.table.source import UNNAMED, Table, as_list, listed
 
 _EXAMINED = 2 * MAX_MODES  # The labels lie among the first columns, however many follow.
 

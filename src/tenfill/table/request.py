@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import polars as pl
+
 from tenfill.errors import InputError, LimitError
 from tenfill.table.columns import plain
-from tenfill.table.numbers import looks_numeric
+from tenfill.table.numbers import looks_numeric, rough_numbers
 from tenfill.table.profile import REMARKS, Profile
 from tenfill.table.schema import MAX_MODES
 from tenfill.table.source import UNNAMED, Table, as_list, by_mode, find_name, listed
+from tenfill.table.values import as_polars
 
 EITHER = (
     "If it is long, name its labels with --modes and its values with --value; if each column is a series, "
@@ -18,6 +21,8 @@ EITHER = (
 )
 _INDEX = re.compile(r"unnamed_1|Unnamed: 0|__index_level_0__|")
 _VALUE = re.compile(r"(obs_)?value", re.IGNORECASE)
+_MOMENT = re.compile(r"timestamp|(^|[ _]|unix|date)(time|date|epoch|ts|at)$", re.IGNORECASE)
+_LEAST_TIMESTAMP = 1e8  # Seconds from 1970 to 1973.
 _NAMELESS = re.compile(r"(mode_|unnamed_)?\d+")
 
 
@@ -64,6 +69,7 @@ def choose_columns(table: Table, request: Request, others: Sequence[Any] = ()) -
         value = table.column(request.value)
     elif (value := named_value(table)) not in free:
         value = _last_column(table, free)
+        _check_value(table, value, free)
     if modes is None:
         modes = [name for name in free if name != value]
         _check_labels(table, modes[:MAX_MODES])
@@ -108,6 +114,20 @@ def _check_labels(table: Table, modes: list[Any]) -> None:
     kinds = {name: Profile.of(table, name) for name in modes if table.shape is None}
     if measured := [name for name, kind in kinds.items() if kind.is_measured and kind.is_varied]:
         raise InputError(f"{table.name} has measurements, not labels, in {listed(measured)}. {EITHER}")
+
+
+def _check_value(table: Table, value: Any, free: list[Any]) -> None:
+    """Timestamps become the value only if they are named as that, or if no other column could be."""
+    if not _MOMENT.search(str(value)) or not Profile.of(table, value).is_numeric:
+        return
+    numbers = rough_numbers(as_polars(table.frame[value].head(100), str(value)).cast(pl.String)).drop_nulls()
+    others = [name for name in free[:100] if name != value and Profile.of(table, name).is_numeric]
+    if others and len(numbers) and (numbers > _LEAST_TIMESTAMP).all():
+        raise InputError(
+            f"The last column of {table.name}, {value!r}, holds timestamps, which are unlikely to be the "
+            "values. Name the value with --value and its labels with --modes (value= and modes= in Python). "
+            f"Other numeric columns: {listed(others)}."
+        )
 
 
 def _last_column(table: Table, free: list[Any]) -> Any:

@@ -1,9 +1,6 @@
 """A table, what is known of where it came from, and the words in which a user is told of it."""
 
-import inspect
 import re
-import traceback
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -12,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from tenfill.arrays import Ints
-from tenfill.errors import InputError, TenfillWarning
+from tenfill.errors import InputError
+from tenfill.errors import warn as warn
 
 UNNAMED = re.compile(r"unnamed_\d+")  # What a column without a heading is called.
 TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
@@ -105,13 +103,6 @@ def by_mode(setting: Any, identify: Callable[[Any], Any]) -> dict[Any, Any]:
         return {}
     pairs = setting.items() if isinstance(setting, Mapping) else [(mode, None) for mode in as_list(setting)]
     return {identify(mode): given for mode, given in pairs}
-
-
-def warn(message: str) -> None:
-    """Give a TenfillWarning that points at the line which called tenfill."""
-    homes = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe())]
-    outermost = max(level for level, home in enumerate(homes, 1) if home.startswith("tenfill."))
-    warnings.warn(message, TenfillWarning, stacklevel=outermost + 1)
 
 
 def listed(items: Sequence[Any], most: int = 12) -> str:

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Bools, Floats, Ints
-from tenfill.errors import InputError
+from tenfill.errors import InputError, warn
 from tenfill.table.numbers import FLAG, LIMIT, is_missing_word, parse_numbers
-from tenfill.table.source import Dialect, Table, as_list, listed, quoted, warn
+from tenfill.table.source import Dialect, Table, as_list, listed, quoted
 
 
 @dataclass(frozen=True)

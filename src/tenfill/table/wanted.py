@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Bools, Ints
-from tenfill.errors import InputError
+from tenfill.errors import InputError, warn
 from tenfill.limits import MAX_GRID_CELLS, check_limit
 from tenfill.runtime.threads import chunks
 from tenfill.table.encoded import EncodedTable, cell_numbers, count_cells, places_among
@@ -17,7 +17,7 @@ from tenfill.table.problem import Problem, even_sample, observed_only
 from tenfill.table.ranges import Ticks
 from tenfill.table.request import mode_position
 from tenfill.table.schema import Recoding
-from tenfill.table.source import as_list, warn
+from tenfill.table.source import as_list
 
 CELLS_PER_CHUNK = 2**18
 

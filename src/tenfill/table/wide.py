@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Bools, Floats, Ints
-from tenfill.errors import InputError
+from tenfill.errors import InputError, warn
 from tenfill.table.columns import as_labels, label_series, stacked, unstacked
 from tenfill.table.encoded import EncodedTable
 from tenfill.table.filling import Filling
@@ -18,7 +18,7 @@ from tenfill.table.layout import wide_layout
 from tenfill.table.numbers import are_years
 from tenfill.table.refill import pandas_values, polars_values
 from tenfill.table.request import Request
-from tenfill.table.source import TOTAL, UNNAMED, Table, listed, warn
+from tenfill.table.source import TOTAL, UNNAMED, Table, listed
 
 _Long = tuple[dict[Any, Any], Any]  # The columns of labels, by name, and the values.
 _ASK_FOR_LONG = "Ask for a long result with --no-keep-wide (keep_wide=False in Python)."
