@@ -21,7 +21,7 @@ _DRAW_TOLERANCE, _OPTIMUM_TOLERANCE = 3e-3, 5e-2
 
 
 def axes_of(shape: tuple[int, ...], mode: int) -> tuple[list[int], list[int]]:
-    """The other modes, in the order of a shard's cells: the outer ones, and the inner ones that run fastest."""
+    """The other modes in the order of a shard's cells: the outer ones, then the inner ones."""
     outer = sorted({*range(len(shape))} - {mode}, key=lambda other: (shape[other], other))
     inner = [outer.pop()]
     while len(outer) > 1 and prod(shape[other] for other in inner) < BLOCK / 2:
@@ -52,12 +52,8 @@ class DenseSolver(VectorSolver):
             if len(scales)
             else [np.ones(len(own), table.dtype) for own in (outer, products)]
         )
-        return Design(
-            outer,
-            *(own.reshape(-1, table.shape[1]) for own in (inner, turned)),
-            sizes[0].ravel(),
-            sizes[1].ravel(),
-        )
+        inner, turned = inner.reshape(-1, table.shape[1]), turned.reshape(-1, table.shape[1])
+        return Design(outer, inner, turned, sizes[0].ravel(), sizes[1].ravel())
 
     def _products(self, table: Floats) -> list[Floats]:
         """The Khatri-Rao products of a table's rows over the outer modes, and over the inner ones."""

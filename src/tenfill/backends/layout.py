@@ -89,24 +89,8 @@ class Layout:
         if rows.ranges is not None:
             ranges[cells] = rows.ranges
 
-        def slabs(mode: int) -> Parts[Shard]:
-            outer, inner = axes_of(shape, mode)
-            axes, length = [mode, *outer, *inner, len(shape)], len(values) // shape[mode]
-            turned = [own.reshape(*shape, -1).transpose(axes) for own in (values, weights, ranges)]
-            count, shards = min(-(-len(values) // _SLAB_CELLS), shape[mode]), []
-            for span in chunks(shape[mode], -(-shape[mode] // count)):
-                bounds, own = (
-                    np.arange(span.stop - span.start + 1) * length,
-                    [one[span].ravel() for one in turned],
-                )
-                shards.append(
-                    Shard(
-                        span.start, False, bounds, np.empty((0, 0), np.int32), *own[:2], own[2].reshape(-1, 2)
-                    )
-                )
-            return LocalParts(shards)
-
-        return parallel_map(slabs, range(len(shape)))
+        arrays = [own.reshape(*shape, -1) for own in (values, weights, ranges)]
+        return parallel_map(partial(_slabs_of, arrays), range(len(shape)))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -123,6 +107,18 @@ class Layout:
         _, _, bounds, rows, *others = zip(*shards, strict=True)
         counts = np.concatenate([[0], *map(np.diff, bounds)])
         return Shard(0, False, np.cumsum(counts), np.hstack(rows), *map(np.concatenate, others))
+
+
+def _slabs_of(arrays: list[Floats], mode: int) -> Parts[Shard]:
+    """One mode's dense shards, from the values, weights and ranges as tensors with one more axis."""
+    shape, cells = arrays[0].shape[:-1], arrays[0].size
+    outer, inner = axes_of(shape, mode)
+    turned, shards = [own.transpose(mode, *outer, *inner, -1) for own in arrays], []
+    for span in chunks(shape[mode], -(-shape[mode] // -(-cells // _SLAB_CELLS))):
+        values, weights, ranges = (own[span].ravel() for own in turned)
+        bounds, rows = np.arange(0, len(values) + 1, cells // shape[mode]), np.empty((0, 0), np.int32)
+        shards.append(Shard(span.start, False, bounds, rows, values, weights, ranges.reshape(-1, 2)))
+    return LocalParts(shards)
 
 
 @dataclass(frozen=True)

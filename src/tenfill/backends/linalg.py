@@ -54,7 +54,7 @@ def cross(left: Floats, right: Floats) -> Floats:
 
 @helper
 def cholesky(matrix: Floats) -> Floats:
-    """The lower factor of a positive definite matrix, or of its diagonal if rounding has made it indefinite."""
+    """The lower factor of a positive definite matrix, or of its diagonal if rounding has spoiled it."""
     lower, state = np.zeros((len(matrix), len(matrix))), np.zeros(2, np.int32)
     for i in range(len(matrix)):
         for j in range(i):

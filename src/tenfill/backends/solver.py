@@ -30,7 +30,9 @@ def solve_rows(
     system, out = (factors, mode, prior, weighting, step), factors[mode]
     squared = np.zeros(len(out))
     sums: dict[int, Floats] = {}
-    shards, backend = layout.route(mode, factors.rank, step.seed is not None, step.nonneg or prior.base.any())
+    shards, backend = layout.route(
+        mode, factors.rank, step.seed is not None, step.nonneg or bool(prior.base.any())
+    )
     for first, is_partial, result, errors in shards.map(_solve, backend(*system)):
         squared[first : first + len(errors)] += errors
         if is_partial:

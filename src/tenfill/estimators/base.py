@@ -182,10 +182,6 @@ class BaseCompleter(Estimator, ABC):
         with using_threads(self.n_jobs):
             return (self._estimate(cells),) if level is None else self._with_interval(cells, level)
 
-    def predict_within(self, cells: Cells, ranges: Floats, level: float | None) -> tuple[Floats, ...]:
-        """`predict_cells`, for values that are known to lie in `ranges`, (n, 2)."""
-        return tuple(np.clip(column, *ranges.T) for column in self.predict_cells(cells, level))
-
     def top_k(
         self,
         X: Any,

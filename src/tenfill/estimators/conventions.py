@@ -1,6 +1,7 @@
 """scikit-learn's conventions for estimators.
 
-Importing it takes longer than a small job does. The command, which hands its estimators to nobody, does without.
+Importing it takes longer than a small job does. The command hands its estimators to nobody, and does
+without it.
 """
 
 import inspect

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Bools, Floats, Ints
-from tenfill.errors import InputError
+from tenfill.errors import InputError, warn
 from tenfill.estimators.base import BaseCompleter
 from tenfill.estimators.inputs import warn_of_unseen
 from tenfill.runtime.progress import advance
@@ -16,7 +16,7 @@ from tenfill.table.filling import Estimates
 from tenfill.table.frames import added_names, polars_columns
 from tenfill.table.request import cell_columns
 from tenfill.table.schema import Cells, Recoding
-from tenfill.table.source import Table, warn
+from tenfill.table.source import Table
 from tenfill.table.wanted import CELLS_PER_CHUNK
 
 

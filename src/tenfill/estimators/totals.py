@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tenfill.arrays import Floats, Ints
-from tenfill.errors import InputError, TenfillWarning
+from tenfill.errors import InputError, TenfillWarning, warn
 from tenfill.estimators.fitted import Fitted
 from tenfill.estimators.settings import seed_of
 from tenfill.limits import MAX_CELLS_IN_MEMORY, check_limit
@@ -19,7 +19,6 @@ from tenfill.table.frames import label_frame
 from tenfill.table.groups import Groups
 from tenfill.table.plan import Plan
 from tenfill.table.schema import Schema
-from tenfill.table.source import warn
 
 MAX_DRAWN = 2**22  # Numbers in one call of `sample`.
 MAX_JOINT = 2**18  # Cells in one call.

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Ints
-from tenfill.errors import InputError
+from tenfill.errors import InputError, warn
 from tenfill.formats.escaping import escaped, may_be_untidy, tidied
 from tenfill.formats.fields import (
     OPEN_QUOTE,
@@ -25,7 +25,7 @@ from tenfill.formats.fields import (
 from tenfill.formats.header import HEAD_ROWS, column_names, find_header, headings
 from tenfill.formats.margins import trim
 from tenfill.table.numbers import is_missing_word, looks_plain
-from tenfill.table.source import Dialect, Table, warn
+from tenfill.table.source import Dialect, Table
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 ROWS_PER_WRITE = 2**18

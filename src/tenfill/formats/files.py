@@ -14,7 +14,7 @@ from typing import IO, Any, cast
 
 import polars as pl
 
-from tenfill.errors import InputError
+from tenfill.errors import InputError, warn
 from tenfill.formats.arrays import read_npy
 from tenfill.formats.delimited import read_delimited, write_delimited
 from tenfill.formats.folders import PARQUET_SUFFIXES, read_folder
@@ -26,7 +26,7 @@ from tenfill.runtime.text import printable
 from tenfill.storage.atomic import replacing
 from tenfill.table.columns import plain
 from tenfill.table.labels import as_text
-from tenfill.table.source import Dialect, Table, warn
+from tenfill.table.source import Dialect, Table
 
 STANDARD_STREAM = "-"
 FORMATS = {

@@ -8,9 +8,9 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from tenfill.errors import InputError
+from tenfill.errors import InputError, warn
 from tenfill.formats.parquet import MAGIC, Metadata, indexed_table, reading_parquet
-from tenfill.table.source import Dialect, Table, listed, warn
+from tenfill.table.source import Dialect, Table, listed
 
 PARTITION_ROWS = 1_000_000
 

@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from tenfill.errors import warn
 from tenfill.formats.header import HEAD_ROWS, LIKE_DATA, mostly_numeric
 from tenfill.table.numbers import MISSING_WORDS, looks_numeric, looks_plain
-from tenfill.table.source import TOTAL, UNNAMED, Table, quoted, warn
+from tenfill.table.source import TOTAL, UNNAMED, Table, quoted
 
 _COLUMNS_EXAMINED = 30
 _NOTE = re.compile(r"^[#*`(\u00a9]|: |:$|\.$|( [^ ]+){3}")

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from tenfill.arrays import Array
-from tenfill.errors import InputError
+from tenfill.errors import InputError, warn
 from tenfill.formats.arrays import write_npy
 from tenfill.formats.files import ARRAY_FORMATS, TEXT_FORMATS, Destination
 from tenfill.formats.frostt import FROSTT, first_index
@@ -18,7 +18,6 @@ from tenfill.storage.atomic import replacing
 from tenfill.table.filling import Filling
 from tenfill.table.frames import added_names, polars_chunks, value_series
 from tenfill.table.plan import Plan
-from tenfill.table.source import warn
 from tenfill.table.wide import WideTable
 
 

@@ -21,12 +21,12 @@ from python_calamine import (
 from xlsxwriter import Workbook
 from xlsxwriter.exceptions import FileCreateError
 
-from tenfill.errors import InputError, LimitError
+from tenfill.errors import InputError, LimitError, warn
 from tenfill.formats.formulas import uncomputed
 from tenfill.formats.header import HEAD_ROWS, find_header, headings
 from tenfill.formats.margins import trim
 from tenfill.limits import MAX_SHEET_CELLS, check_expansion, check_limit
-from tenfill.table.source import Dialect, Table, find_name, listed, warn
+from tenfill.table.source import Dialect, Table, find_name, listed
 
 # Text that a spreadsheet would show unchanged if it were stored as a number.
 _PLAIN_NUMBER = r"^(?:0|-?[1-9]\d*|-?(?:0|[1-9]\d*)\.\d*[1-9])$"

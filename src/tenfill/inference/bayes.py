@@ -34,7 +34,7 @@ _FEW_ROWS, _MANY_ROWS = 10_000, 1_000_000
 _AGREEMENT = 1.2  # The greatest split R-hat of chains that have converged.
 _SWEEPS_PER_VARIANCE = 1500
 _LEAST_SWEEPS = {False: 42, True: 64}  # A few chains on few rows wander the most.
-_MOST_SWEEPS = {False: 250, True: 72}  # At the greatest width, each costs the most and adds the least.
+_MOST_SWEEPS = {False: 250, True: 56}  # At the greatest width, each costs the most and adds the least.
 _WITHOUT_FIBRES = (
     "Estimates are not corrected by the residuals in their own fibres: that needs every row in one process, "
     f"and at most {MAX_GATHERED_ROWS:,} are taken from a cluster. The held-out error is that of this model."
@@ -87,7 +87,7 @@ def fit_bayes(
     # The more the chains disagree, the more sweeps it takes to average that away.
     needed = _SWEEPS_PER_VARIANCE * (settled.r_hat**2 - 1) / len(settled.chains)
     least = _LEAST_SWEEPS[data.size <= _FEW_ROWS and len(settled.chains) <= 4]
-    sweeps = round(np.clip(needed, least, _MOST_SWEEPS[settled.chains[0].factors.rank == max(WIDTHS)]))
+    sweeps = round(np.clip(needed, least, _MOST_SWEEPS[settled.chains[0].factors.rank >= max(WIDTHS)]))
     posterior = runner.posteriors(
         sample_posterior(runner, settled.chains, 6 if settled.folds else 50, sweeps)
     )[0]

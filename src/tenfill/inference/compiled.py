@@ -59,8 +59,9 @@ class Compiled:
             strict=True,
         )
         shares = np.array([target.symmetry.share(mode) for mode in range(len(sizes))])
-        joint = [np.concatenate(own) for own in (target.counts, codes, gaps, is_even)]
-        return Compiled(shard, _Labels(np.cumsum([0, *sizes]), shares, *joint, ~joint[-1]))
+        even = np.concatenate(is_even)
+        counts, neighbours = np.concatenate(target.counts), (np.concatenate(codes), np.concatenate(gaps))
+        return Compiled(shard, _Labels(np.cumsum([0, *sizes]), shares, counts, *neighbours, even, ~even))
 
     def run(self, chain: Chain, sweeps: int, total: Floats) -> None:
         """Move a chain by some sweeps, and add its table to `total` after each."""

@@ -26,8 +26,7 @@ _LEVELS = (np.arange(10) + 0.5) / 10
 # A contest is void if the winner's loss then falls below this share: it was one of too few columns.
 _VOID = 0.5
 _JUDGING_WIDTH = 64
-# Rows for each label. With as many, a rank that is plainly low is fitted all but as well as by any more; and so
-# is any width.
+# Rows for each label, beyond which more tell the burn-in little: if the rank is plainly low, and otherwise.
 _AMPLE_IF_PLAIN, _AMPLE = 300, 5000
 
 
@@ -99,7 +98,7 @@ class Entry:
             quantiles, means = (np.clip(one, ends.min(), ends.max()) for one in (quantiles, means))
         misses = rows.errors(quantiles)
         pinball = np.maximum(_LEVELS[:, None] * misses, (_LEVELS[:, None] - 1) * misses)
-        surprises = np.zeros(len(rows))
+        surprises: Floats = np.zeros(len(rows))
         if rows.ranges is not None:
             near = rows.ranges.T + np.array([[-1e-4], [1e-4]]) * (np.abs(rows.values) + 1e-200)
             surprises = -log_mass(

@@ -61,7 +61,7 @@ def _noise_energy(posterior: Posterior, mass: Floats) -> float:
 def leading_columns(posterior: Posterior, mass: Floats) -> list[Ints]:
     """For each block, its biases and the components that add most to those before them.
 
-    They are as many as add far more than noise could in any block, and no more than the directions that they span.
+    They are as many as add far more than noise could in any block, and at most the effective rank.
     """
     n_modes, least = len(posterior.shape), _FAR * _noise_energy(posterior, mass)
     orders, count = [], 1

@@ -23,8 +23,8 @@ _CENTRING_SWEEPS = 3
 def sample_posterior(runner: Runner, chains: Sequence[Chain], discarded: int, sweeps: int) -> Run:
     """Let the chains take in the runner's rows for some `discarded` sweeps, then keep about `sweeps` more.
 
-    Where rows are ample and the rank is plainly low, the posterior is all but normal. Its mode then stands for
-    its mean, which draws would blur, and they only measure its spread.
+    Where rows are ample and the rank is plainly low, the posterior is all but normal. Its mode then stands
+    for its mean, which draws would blur, and they only measure its spread.
     """
     is_costly = runner.is_costly(chains)
     run = runner.run(chains, [discarded // (1 + is_costly)])

@@ -27,6 +27,8 @@ from tenfill.runtime.threads import parallel_map, threads_in_use
 # Each width, and the share of the loss that the one before it must have saved. A doubling
 # costs up to four times as much, and tends to save less than half of what the last one did.
 WIDTHS = {16: 0.0, 32: 0.0, 64: 0.02, 128: 0.08}
+# The last width is this instead, if the one before it saved as much and the dense solver keeps it cheap.
+_DENSE_WIDTH, _STARVED = 160, 0.25
 _WORTHWHILE = 0.005  # The share of the loss that a wider or a further run has to save.
 _MAX_RUNS = 25  # Of burn-in at the final width.
 _FEW_ROWS, _MANY_ROWS = 30_000, 300_000
@@ -71,11 +73,15 @@ class Runner:
 
     def posteriors(self, run: Run) -> list[Posterior]:
         """For each target, the posterior of its chains."""
-        step = len(self.targets)
-        return [
-            Posterior(target.symmetry, tuple(block for made in run.blocks[first::step] for block in made))
-            for first, target in enumerate(self.targets)
-        ]
+        posteriors = []
+        for first, target in enumerate(self.targets):
+            blocks = [block for made in run.blocks[first :: len(self.targets)] for block in made]
+            # So few normal numbers would otherwise leave the spread of a new label to chance.
+            size = np.sqrt(np.mean([block.spare**2 for block in blocks], axis=0))
+            posteriors.append(
+                Posterior(target.symmetry, tuple(replace(own, spare=own.spare / size) for own in blocks))
+            )
+        return posteriors
 
     def _run(self, chains: Sequence[Chain], spans: Sequence[int]) -> Run:
         run = Run([chain.copy() for chain in chains], [[] for _ in chains])
@@ -122,7 +128,8 @@ class Runner:
 class Scored(Run):
     """A run, and its `errors` and `loss` on the held-out rows.
 
-    `gain` is the share of the loss that the last widening saved, and `is_quiet` says that the last run saved little.
+    `gain` is the share of the loss that the last widening saved. If `is_quiet`, the last run saved
+    little.
     """
 
     errors: Floats
@@ -150,7 +157,7 @@ class BurnIn:
         # Few held-out rows cannot show a slow gain, so it takes several quiet runs to trust them.
         patience, blocks, quiet = 3 if len(best.errors) < 500 else 1, best.blocks, int(best.is_quiet)
         # A costly model that has just been widened is left to settle on all the rows.
-        quiet |= best.chains[0].factors.rank == max(WIDTHS) and self.runner.is_costly(best.chains)
+        quiet |= best.chains[0].factors.rank >= max(WIDTHS) and self.runner.is_costly(best.chains)
         for done in range(_MAX_RUNS):
             if quiet == patience or self.runner.is_late:
                 break
@@ -211,6 +218,12 @@ class BurnIn:
             if self.is_plain(best):
                 break
             advance("Choosing the rank", done / len(WIDTHS))
+            if (
+                width == max(WIDTHS)
+                and gain > _STARVED
+                and self.runner.targets[0].layout.is_dense(0, width, True)
+            ):
+                width = _DENSE_WIDTH
             wider = self.advance([chain.widened(width) for chain in best.chains], 10)
             gain = 1 - wider.loss / best.loss
             # On few held-out rows a small gain may not show; the wider model is then safer, and cheap.
@@ -222,7 +235,9 @@ class BurnIn:
 
 
 def _following(before: Scored, after: Scored) -> Scored:
-    return replace(after, is_quiet=after.loss > (1 - 2 * _WORTHWHILE) * before.loss)
+    """The wider the chains, the more a run costs, and the more it has to save."""
+    needed = 2 * _WORTHWHILE * max(1, after.chains[0].factors.rank / 32)
+    return replace(after, is_quiet=after.loss > (1 - needed) * before.loss)
 
 
 def _loss(errors: Floats, ranged: Bools, ranges: Floats) -> float:

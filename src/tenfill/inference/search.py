@@ -20,7 +20,7 @@ _SWEEPS = 25  # For each setting; it starts from the fit of the one before.
 _RUNG = 2.5
 _TOP = 5.0  # A ladder starts from at least this many times the squared error.
 _WEAKEST = 0.3  # Times the squared error. Below it, further rungs gain only from their further sweeps.
-# With this many rows for each number of the factors, any ridge near this multiple of the squared error will do.
+# With this many rows for each number of the factors, a ridge of this many squared errors will do.
 _AMPLE, _USUAL = 50, 2.0
 _GAIN = 0.003  # The share of the held-out error that a setting has to save.
 

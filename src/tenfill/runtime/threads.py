@@ -120,7 +120,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
 
 
 class once(Generic[Result]):
-    """A cached property that threads may ask for together. Unlike that of Python 3.11, each object has its lock."""
+    """A cached property that threads may ask for together. Python 3.11's locks the whole class."""
 
     def __init__(self, function: Callable[[Any], Result]) -> None:
         self.function, self.__doc__ = function, function.__doc__

@@ -58,7 +58,9 @@ class Panel:
             start = first.mean - first.spikes * (
                 np.abs(first.spikes) > np.nanstd(series, axis=1)[:, None] / 2
             )
-            for count in (len(series), copies.sources[own].max() + 1):  # Better fills are better regressors.
+            filled = first.mean
+            # Better fills are better regressors.
+            for count in (len(series), copies.sources[own].max() + 1) if effort is FULL else ():
                 filled = regressed(series, start, cycles, count)
                 start = np.where(np.isnan(values[rows]).all(axis=0), start, filled)
             for form in range(len(FORMS)):

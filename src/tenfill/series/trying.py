@@ -20,8 +20,8 @@ from tenfill.series.panel import Panel
 from tenfill.series.process import BRIEF, FULL, Effort
 
 _TESTED_CELLS = 2_000_000  # Of the grid, in one fold.
-# A brief fit of the process that errs this many times as much as the factors gains too little from a full one:
-# on grids of these numbers of cells, since that costs the more. Below them it is not tried.
+# If a brief fit of the process errs this many times as much as the factors, a full one is not worth its cost:
+# on grids of these numbers of cells. Smaller ones always get it.
 _OUTDONE, _CELLS = (1.4, 1.05), (20_000, 150_000)
 _FEW_ROWS = 100
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from tenfill.arrays import Ints
 from tenfill.errors import InputError
-from tenfill.errors import warn as warn
 
 UNNAMED = re.compile(r"unnamed_\d+")  # What a column without a heading is called.
 TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)

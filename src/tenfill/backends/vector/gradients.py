@@ -94,15 +94,15 @@ def solve_slab(
         state = block_key(data, label, shard.bounds[1] + (1 << 31))
         for column in range(rank):
             state, spare[i, column] = next_normal(state)
-    _multiply(direction, precision, image)
-    _multiply(spare, prior_root, direction)
+    _multiply(direction, precision, image, waiting)
+    _multiply(spare, prior_root, direction, waiting)
     for i in range(count):
         _combine(residual, i, 1.0, image, i, move.relaxation * strengths[i])
         _combine(residual, i, 1.0, direction, i, move.noise * np.sqrt(strengths[i]))
     left = count
     for done in range(5 + rank // 4):
-        _multiply(residual, turned, spare)
-        _multiply(spare, inverse, image)
+        _multiply(residual, turned, spare, waiting[:left])
+        _multiply(spare, inverse, image, waiting[:left])
         before, left = left, 0
         for i in waiting[:before]:
             size = _dot(spare, spare, i)
@@ -112,7 +112,7 @@ def solve_slab(
                 sizes[i], waiting[left], left = size, i, left + 1
         if not left:
             break
-        _multiply(direction, precision, image)
+        _multiply(direction, precision, image, waiting[:left])
         for i in waiting[:left]:
             _combine(image, i, strengths[i], image, i, 0.0)
         _through(shard, own, waiting[:left], direction, design, data, move, space, image, squared[:0])
@@ -138,7 +138,7 @@ def _through(
 ) -> None:
     """Add to `out` each `waiting` label's Gram matrix times its row.
 
-    Given `squared`, instead write the errors there and the weights to `space`, and add the perturbed gradient.
+    Given `squared`, write the errors there and the weights to `space`, and add the perturbed gradient.
     """
     weights, products, cells, sums, terms = space
     outer, width, lanes, length = design.outer, out.shape[1], lanes_of(out), len(design.inner_scales)
@@ -243,7 +243,7 @@ def _weigh_fibre(
 def _matrices(
     design: Design, weights: Floats, strengths: Floats, rank: int, prior: Prior, move: Move
 ) -> tuple[Floats, Floats, Floats, Floats]:
-    """The prior's precision and the transpose of its root; the preconditioner's inverse root, and transpose."""
+    """The prior's precision, its upper root, the preconditioner's inverse root, and that transposed."""
     outer, width = design.outer, design.outer.shape[1]
     across, along = (
         line_zeros(outer, np.int64(1), len(outer)),
@@ -290,11 +290,14 @@ def _gram(rows: Floats, weights: Floats) -> Floats:
 
 
 @inner
-def _multiply(rows: Floats, matrix: Floats, out: Floats) -> None:
-    width = len(matrix)
-    for c in range(0, width, lanes_of(out)):
-        for at in range(0, len(rows) * width, TILE_ROWS * width):
+def _multiply(rows: Floats, matrix: Floats, out: Floats, waiting: Ints) -> None:
+    """Each tile of `rows` that has a waiting one, times the matrix."""
+    width, last = len(matrix), -1
+    for i in waiting:
+        at = i // TILE_ROWS * TILE_ROWS * width
+        for c in range(0, width if at > last else 0, lanes_of(out)):
             add_outer_products(rows, at, 1, width, matrix, c, width, width, out, at + c, width, True)
+        last = at
 
 
 @inner

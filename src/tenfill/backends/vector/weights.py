@@ -1,4 +1,4 @@
-"""What the row solver's kernels share: their arguments, and the residuals and weights that a likelihood gives."""
+"""What the row solver's kernels share: their arguments, and a likelihood's residuals and weights."""
 
 from typing import NamedTuple
 
