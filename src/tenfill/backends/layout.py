@@ -22,7 +22,7 @@ _ROW_COST = 32  # Solving for a label costs about as much as summing this many o
 # The dense solver pays if the share of observed cells, times the rank plus 8, is as large: in a draw, and in
 # least squares. It also needs rows that outnumber the rank, and work that outweighs the interpreter's.
 _DENSE_DRAW, _DENSE_OPTIMUM = 18, 6
-_LEAST_DENSITY, _LEAST_ROWS_A_COLUMN, _LEAST_DENSE_WORK = 0.25, 2, 4e7
+_LEAST_DENSITY, _LEAST_ROWS_A_COLUMN, _LEAST_DENSE_WORK = 0.25, 1.5, 4e7
 _SLAB_CELLS = 1 << 17
 
 

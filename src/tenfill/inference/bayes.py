@@ -34,7 +34,7 @@ _FEW_ROWS, _MANY_ROWS = 10_000, 1_000_000
 _AGREEMENT = 1.2  # The greatest split R-hat of chains that have converged.
 _SWEEPS_PER_VARIANCE = 1500
 _LEAST_SWEEPS = {False: 42, True: 64}  # A few chains on few rows wander the most.
-_MOST_SWEEPS = {False: 250, True: 56}  # At the greatest width, each costs the most and adds the least.
+_MOST_SWEEPS = {False: 250, True: 42}  # At the greatest width, each costs the most and adds the least.
 _WITHOUT_FIBRES = (
     "Estimates are not corrected by the residuals in their own fibres: that needs every row in one process, "
     f"and at most {MAX_GATHERED_ROWS:,} are taken from a cluster. The held-out error is that of this model."

@@ -236,7 +236,7 @@ class BurnIn:
 
 def _following(before: Scored, after: Scored) -> Scored:
     """The wider the chains, the more a run costs, and the more it has to save."""
-    needed = 2 * _WORTHWHILE * max(1, after.chains[0].factors.rank / 32)
+    needed = 2 * _WORTHWHILE * max(1, after.chains[0].factors.rank / 32) ** 1.5
     return replace(after, is_quiet=after.loss > (1 - needed) * before.loss)
 
 

@@ -8,6 +8,7 @@ import scipy
 from tenfill.arrays import Floats, Ints
 
 _DOUBT = 0.15  # How far a weight may lie from its prior, beforehand.
+_TELLING_ROWS = 20_000
 _WIDEST = (
     8.0  # In typical errors. A row that all estimates miss by more counts as one that they miss by that.
 )
@@ -57,6 +58,8 @@ def mixed(ours: Floats, theirs: Floats, shares: Floats) -> tuple[Floats, Floats]
 
 def widths(errors: Floats, spreads: Floats) -> Floats:
     """Multiples of the `spreads`, (k, n), whose sum is likeliest as the scale of Laplace `errors`."""
+    some = slice(None, None, len(errors) // _TELLING_ROWS + 1)
+    errors, spreads = errors[some], spreads[:, some]
     sizes, weights = np.abs(errors) * np.sqrt(2), np.full(len(spreads), 1 / len(spreads))
     spreads = np.maximum(spreads, 1e-290)
     for _ in range(30 if len(errors) > 20 else 0):

@@ -17,13 +17,13 @@ from tenfill.series.correlation import Correlation
 from tenfill.series.experts import forms_for
 from tenfill.series.factors import Opinion
 from tenfill.series.folds import Verdict, score_grids
-from tenfill.series.groups import group_series
+from tenfill.series.groups import group_series, smaller
 from tenfill.series.layout import Layout
 from tenfill.series.model import SeriesModel, surface_of
 from tenfill.series.outliers import find_outliers
 from tenfill.series.panel import Panel
 from tenfill.series.process import FULL
-from tenfill.series.trying import Split, Trier, effort_for
+from tenfill.series.trying import Split, Trier, effort_for, sampled
 from tenfill.table.features import Features
 from tenfill.table.problem import Problem
 from tenfill.validation.holdout import Holdout, choose_holdout
@@ -81,9 +81,19 @@ def fit_series(
     )
     splits: list[Split] = opinion.splits if opinion else [(*own, None) for own in holdout.splits(data, count)]
     effort = effort_for(layout, context, groups, seed, splits[0]) if splits else FULL
-    folds, reported = Trier.of(layout, context, groups, seed, effort).folds(
-        splits + _forecasts(data, holdout)[: len(splits)], len(splits), stages, began + 0.8 * budget
-    )
+    forecasts, deadline = _forecasts(data, holdout)[: len(splits)], began + 0.8 * budget
+    if effort is FULL:
+        folds, reported = Trier.of(layout, context, groups, seed).folds(
+            splits + forecasts, len(splits), stages, deadline
+        )
+    else:  # Nobody has asked for a forecast, so some of the series will do to calibrate one.
+        groups = smaller(groups)
+        folds, reported = Trier.of(layout, context, groups, seed, effort).folds(
+            splits, len(splits), stages, deadline
+        )
+        folds += Trier.of(layout, context, sampled(groups, 2), seed, effort).folds(
+            forecasts, 0, stages, deadline
+        )[0]
     verdict = Verdict.of(folds, timeline, is_outdone=effort is not FULL)
     advance("Fitting the series", 1.0)
     used = [form for form in forms_for(layout.values, timeline.cycles) if form in verdict.weighing.forms]

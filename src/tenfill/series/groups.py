@@ -38,3 +38,8 @@ def group_series(values: Floats, cycles: Cycles, n_companions: int = 0) -> list[
         return cut(order[:middle], count // 2) + cut(order[middle:], count - count // 2)
 
     return cut(np.arange(len(values)), -(-len(values) // size))
+
+
+def smaller(groups: list[Ints]) -> list[Ints]:
+    """The groups cut up, where factors tell what series share, and the process only what is local in time."""
+    return [part for rows in groups for part in np.array_split(rows, max(len(rows) // _LEAST_SERIES, 1))]

@@ -15,6 +15,7 @@ from tenfill.runtime.threads import parallel_map
 from tenfill.series.context import Context
 from tenfill.series.experts import forms_for
 from tenfill.series.folds import Fold, weigh
+from tenfill.series.groups import smaller
 from tenfill.series.layout import Layout
 from tenfill.series.panel import Panel
 from tenfill.series.process import BRIEF, FULL, Effort
@@ -118,11 +119,17 @@ class Trier:
         return Fold(train, held, self.layout.view.steps(held.coords), frame, values, panel, theirs)
 
 
+def sampled(groups: list[Ints], count: int) -> list[Ints]:
+    """Up to `count` of the groups, evenly spread."""
+    stride = -(-len(groups) // count)
+    return groups[stride // 2 :: stride]
+
+
 def effort_for(layout: Layout, context: Context, groups: list[Ints], seed: int, split: Split) -> Effort:
     """What the process is worth beside the factors, by a brief trial on some of the series."""
     if split[2] is None or layout.values.size < _CELLS[0]:
         return FULL
-    trier = Trier.of(layout, context, groups[:: -(-len(groups) // 2)], seed, BRIEF)
+    trier = Trier.of(layout, context, sampled(smaller(groups), 2), seed, BRIEF)
     for fold in trier.folds([split], 1, Stages(), np.inf)[0]:
         assert fold.theirs is not None
         (rows, columns), frame = fold.cells, fold.frame
