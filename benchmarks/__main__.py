@@ -14,12 +14,15 @@ def main() -> None:
     parser.add_argument("cases", type=Path, help="a folder of .npz cases")
     parser.add_argument("tables", type=Path, help="a folder of Parquet tables, with their cases.json")
     parser.add_argument("--splatt", type=Path, required=True, help="the SPLATT program")
+    parser.add_argument("--movielens", type=Path, help="the folder ml-100k; myFM must then be installed")
     options = parser.parse_args()
     cases, splatt = str(options.cases), ["--splatt", str(options.splatt)]
+    movielens = ["--movielens", str(options.movielens), "--myfm"] if options.movielens else []
     runs: list[tuple[list[str], dict[str, str]]] = [
         (["accuracy", cases, *splatt], {}),
-        (["trust", "5000", "5200"], {}),
+        (["trust", "6000", "6200"], {}),
         (["series", str(options.tables)], {}),
+        (["features", "--tables", str(options.tables), "--many", *movielens], {}),
         (["recovery", *splatt], {}),
         (["sweep", *splatt], {}),
         (["sweep", *splatt], AVX2_ONLY),
@@ -36,6 +39,7 @@ def main() -> None:
         (["sos_figure"], {}),
         (["sos_rates"], {}),
         (["cluster", "speed"], {}),
+        (["cluster", "small"], {}),
         (["cluster", "memory"], {}),
         (["cluster", "accuracy", "--cases", cases], {}),
     ]

@@ -21,6 +21,8 @@ def measure(path: Path, threads: int) -> dict[str, float]:
     warnings.simplefilter("ignore", tenfill.TenfillWarning)
     case, warm = load_case(path), planted((60, 60, 60), 2, 1500)
     tenfill.Completer(ordered=[0]).fit(warm.coords, warm.values)  # Loads the kernels.
+    dense = np.random.default_rng(0).standard_normal((45, 45, 45)).cumsum(axis=0)
+    tenfill.complete(np.where(np.abs(dense) < 0.3, np.nan, dense))
     model = tenfill.Completer(ordered=case.ordered, symmetric=case.symmetric, n_jobs=threads)
     _, seconds = timed(model.fit, case.coords, case.values)
     predicted, lower, upper = model.predict_with_interval(case.test_coords)

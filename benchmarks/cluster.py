@@ -186,7 +186,7 @@ def main() -> None:
     parser.add_argument("--millions", type=int, help="of rows; 40 for speed and 100 for memory")
     parser.add_argument("--sweeps", type=int, default=8)
     parser.add_argument("--cap", type=float, default=1000, help="each worker's memory, in MB")
-    parser.add_argument("--method", choices=["cp", "auto"], default="cp", help="for memory")
+    parser.add_argument("--method", choices=["cp", "auto"], default="auto", help="for memory")
     parser.add_argument(
         "--cases", type=Path, nargs="+", default=[], help="for accuracy: .npz files or folders"
     )

@@ -1,4 +1,4 @@
-"""`tenfill.complete` on arrays with NaN holes, beside masked TensorLy at its best rank and sweep."""
+"""`tenfill.complete` on arrays with NaN holes, by default and told the rank, beside masked TensorLy."""
 
 import argparse
 import time
@@ -55,24 +55,26 @@ def tensorly_path(holed: Floats, truth: Floats, rank: int) -> tuple[float, float
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     warnings.simplefilter("ignore", tenfill.TenfillWarning)
-    tenfill.complete(
-        np.where(np.eye(60), np.nan, np.random.default_rng(0).random((60, 60)))
-    )  # Loads the kernels.
+    for _, values, _ in list(arrays())[1:]:  # Loads the kernels.
+        tenfill.complete(np.where(np.random.default_rng(0).random(values.shape) < 0.1, np.nan, values))
 
     def rows() -> Iterator[list[object]]:
         for name, values, truth in arrays():
-            for share in (0.1, 0.7):
+            for share in (0.1, 0.4):
                 holed = np.where(np.random.default_rng(1).random(values.shape) < share, np.nan, values)
-                filled, seconds = timed(tenfill.complete, holed)
-                error = float(np.sqrt(np.nanmean((filled - truth)[np.isnan(holed)] ** 2)))
                 paths = {rank: tensorly_path(holed, truth, rank) for rank in RANKS}
                 rank = min(paths, key=lambda rank: paths[rank][0])
-                search = sum(path[2] for path in paths.values())
-                times = (f"{value:.2f}" for value in (seconds, paths[rank][1], search))
-                yield [name, f"{share:.0%}", error, float(paths[rank][0]), rank, *times]
+                (least, told, _), search = paths[rank], sum(path[2] for path in paths.values())
+                row: list[object] = [name, f"{share:.0%}", float(least), rank]
+                for method, theirs in ((tenfill.CPCompleter(rank), told), ("auto", search)):
+                    filled, seconds = timed(tenfill.complete, holed, method=method)
+                    error = np.sqrt(np.nanmean((filled - truth)[np.isnan(holed)] ** 2))
+                    row += [f"{error / least:.3f}", f"{seconds:.2f}", f"{theirs:.2f}"]
+                yield row
 
-    header = ["Array", "Missing", "RMSE", "TensorLy's best", "At rank", "tenfill, s"]
-    table([*header, "TensorLy told its rank and when to stop, s", "TensorLy trying five ranks, s"], rows())
+    told = ["CPCompleter's over that", "Seconds", "TensorLy told when to stop, s"]
+    default = ["The default's over that", "Seconds", "TensorLy trying five ranks, s"]
+    table(["Array", "Missing", "TensorLy's least RMSE", "At rank", *told, *default], rows())
 
 
 if __name__ == "__main__":

@@ -7,7 +7,12 @@ import sys
 import time
 from contextlib import suppress
 
+import numpy as np
+import polars as pl
 import pytest
+from synthetic import low_rank
+
+import tenfill
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and terminals")
 
@@ -52,6 +57,17 @@ print(*sys.modules)
     unwanted += " tenfill.neighbors tenfill.sos xarray xlsxwriter"
     assert "tenfill.formats.delimited" in loaded
     assert not set(unwanted.split()) & set(loaded.split())
+
+
+def test_the_command_does_without_scikit_learn_and_gives_what_the_library_does(tmp_path):
+    cells = np.indices((9, 8, 5)).reshape(3, -1)
+    values = np.where(np.arange(360) % 7, low_rank((9, 8, 5), 2).ravel(), np.nan)
+    table = pl.DataFrame({**dict(zip("abc", cells, strict=True)), "value": values}, nan_to_null=True)
+    table.write_csv(tmp_path / "small.csv")
+    command = [sys.executable, "-X", "importtime", "-m", "tenfill", "complete", tmp_path / "small.csv"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "sklearn" not in result.stderr
+    np.testing.assert_allclose(pl.read_csv(result.stdout.encode())["value"], tenfill.complete(table)["value"])
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

@@ -6,6 +6,8 @@ import pytest
 from series.examples import HOUR, START, completed, fitted, holes, long_table, rmse, sensors, wandering
 
 import tenfill
+from tenfill.series import fit
+from tenfill.series.process import BRIEF, FULL
 
 pytestmark = pytest.mark.filterwarnings("ignore::tenfill.TenfillWarning")
 VALUES = sensors()
@@ -329,3 +331,15 @@ def test_a_fit_that_was_not_asked_for_the_future_forecasts_a_random_walk_with_wi
         futures = 30 + walk[-25] + cycle[0, -24:] + steps.cumsum(axis=1) + noise
         covered.append(np.mean((lower <= futures) & (futures <= upper)))
     assert np.mean(covered) > 0.8
+
+
+@pytest.mark.parametrize("is_local", [False, True])
+def test_the_process_is_brief_only_where_the_factors_outdo_it(monkeypatch, is_local):
+    rng, efforts, effort_for = np.random.default_rng(0), [], fit.effort_for
+    monkeypatch.setattr(fit, "effort_for", lambda *given: efforts.append(effort_for(*given)) or efforts[-1])
+    shared = rng.standard_normal((40, 3)) @ rng.standard_normal((3, 600))
+    truth = (wandering(rng, (40, 600), 0.98) if is_local else shared) + rng.normal(0, 0.1, (40, 600))
+    error, covered, _ = completed(long_table(truth, rng.random(truth.shape) < 0.6), truth)
+    assert efforts == [FULL if is_local else BRIEF]
+    assert error < 0.3
+    assert 0.85 < covered < 0.95

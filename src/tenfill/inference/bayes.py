@@ -137,7 +137,7 @@ def _settle(
         )
         started = begin([whole.target(side)], chains, likelihood, seed)
         return _Settled(whole, started, [], [Correction(0, np.zeros(0), [], [])], np.zeros(0), 1.0)
-    entry = contest(forms, data, splits, side, chains, seed, stages, deadline)
+    entry = contest(forms, data, splits, holdout, side, chains, seed, stages, deadline)
     runner, held, encoded, run = entry.burn_in.runner, entry.burn_in.held, entry.folds, entry.run
     form, units = entry.likelihood, entry.units
     r_hats = [

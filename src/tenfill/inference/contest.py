@@ -8,7 +8,7 @@ from math import prod, sqrt
 import numpy as np
 from scipy.special import ndtri
 
-from tenfill.arrays import Floats
+from tenfill.arrays import Floats, Ints
 from tenfill.backends.truncation import log_mass
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
@@ -21,10 +21,13 @@ from tenfill.model.likelihoods.base import Likelihood
 from tenfill.model.units import Units
 from tenfill.runtime.progress import advance
 from tenfill.runtime.stages import Stages
+from tenfill.validation.holdout import Holdout
 
 _LEVELS = (np.arange(10) + 0.5) / 10
 # A contest is void if the winner's loss then falls below this share: it was one of too few columns.
 _VOID = 0.5
+_LIKELIER = 0.02  # In the logarithm of a row's density.
+_LEAST_UNITS = 8
 _JUDGING_WIDTH = 64
 # Rows for each label, beyond which more tell the burn-in little: if the rank is plainly low, and otherwise.
 _AMPLE_IF_PLAIN, _AMPLE = 300, 5000
@@ -59,23 +62,22 @@ class Entry:
         runner = replace(self.burn_in.runner, targets=[fold.target(self.side) for fold in folds])
         return replace(self, folds=folds, burn_in=replace(self.burn_in, runner=runner)).after(BurnIn.resumed)
 
-    def beats(self, other: "Entry", held: Sequence[Observations]) -> bool:
-        """Whether its forecasts of the rows `held` are better: by 1%, unless its means clearly are too.
+    def beats(self, other: "Entry", held: Sequence[Observations], units: Ints) -> bool:
+        """Whether its forecasts of the rows `held` are better, and its means not clearly worse.
 
-        Its means must not be clearly worse. Forms that forecast alike still part beyond a limit, so where
-        there are limits the likelier one wins, which the law of the noise decides.
+        Rows of the same `units` were held out together, and err together. Where the forecasts are all but as
+        good, the likelier form wins, which the law of the noise decides. So it does if there are limits,
+        beyond which forms part that forecast alike.
         """
         rows = Observations.join(held)
-        (scores, errors, surprises), (theirs, other_errors, other_surprises) = (
-            one._losses(held) for one in (self, other)
-        )
-        excess = rows.mass * (errors**2 - other_errors**2)
-        chance = 2 * excess.std() / np.sqrt(len(rows))
+        (scores, errors, surprises), (theirs, misses, others) = (one._losses(held) for one in (self, other))
+        excess = np.bincount(units, rows.mass * (errors**2 - misses**2))
+        likelier = np.average((others - surprises).clip(-3, 3), weights=rows.mass)
         if rows.ranges is not None:
-            is_better = rows.mass @ (surprises - other_surprises).clip(-3, 3) < 0
+            is_better = likelier > 0
         else:
-            is_better = rows.mass @ scores < (1.0 if excess.mean() < -chance else 0.99) * (rows.mass @ theirs)
-        return bool(is_better and excess.mean() <= chance)
+            is_better = rows.mass @ scores < (1 if likelier > _LIKELIER else 0.99) * (rows.mass @ theirs)
+        return bool(is_better and excess.sum() <= 2 * excess.std() * np.sqrt(len(excess)))
 
     def _losses(self, held: Sequence[Observations]) -> Floats:
         """Each held-out row's ranked probability score, the error of its mean, and its log loss."""
@@ -98,12 +100,8 @@ class Entry:
             quantiles, means = (np.clip(one, ends.min(), ends.max()) for one in (quantiles, means))
         misses = rows.errors(quantiles)
         pinball = np.maximum(_LEVELS[:, None] * misses, (_LEVELS[:, None] - 1) * misses)
-        surprises: Floats = np.zeros(len(rows))
-        if rows.ranges is not None:
-            near = rows.ranges.T + np.array([[-1e-4], [1e-4]]) * (np.abs(rows.values) + 1e-200)
-            surprises = -log_mass(
-                (likelihood.boundary(near) - location) / np.maximum(factor * spread, 1e-100)
-            )
+        near = rows.spans.T + np.array([[-1e-4], [1e-4]]) * (np.abs(rows.values) + 1e-200)
+        surprises = -log_mass((likelihood.boundary(near) - location) / np.maximum(factor * spread, 1e-100))
         size = np.ptp(rows.values) or 1.0
         return np.array([pinball.mean(axis=0) / size, rows.errors(means) / size, surprises])
 
@@ -112,6 +110,7 @@ def contest(
     forms: Sequence[Likelihood],
     data: Dataset,
     splits: Sequence[tuple[Dataset, Observations]],
+    holdout: Holdout,
     side: SideInformation,
     chains: int,
     seed: int,
@@ -120,6 +119,8 @@ def contest(
 ) -> Entry:
     """The best of the `forms`, at the end of its burn-in. A logarithm is tried only if a root has won."""
     trains, held = zip(*splits, strict=True)
+    together = np.unique(holdout.draws(Observations.join(held).coords), return_inverse=True)[1]
+    together = together if together.max() >= _LEAST_UNITS else np.arange(len(together))
     # A narrow model needs rows for each label, and for the graph start to find its components.
     pilots = [thinned(train, max(1e5, 50 * sum(data.shape), 25 * sqrt(prod(data.shape)))) for train in trains]
 
@@ -137,9 +138,6 @@ def contest(
         started = stages.run(partial(begin, runner.targets, len(folds) * chains, likelihood, seed))
         return Entry(likelihood, units, folds, burn_in, burn_in.advance(started), side)
 
-    def widened(entry: Entry) -> Entry:
-        return entry.after(BurnIn.relaxed).grown(trains).after(BurnIn.widened, _JUDGING_WIDTH)
-
     best = plain = entered(forms[0])
     for done, likelihood in enumerate(forms[1:], 1):
         if plain.burn_in.runner.is_late or (
@@ -147,14 +145,15 @@ def contest(
         ):
             break
         advance("Choosing the family", done / len(forms))
-        best = entry if (entry := entered(likelihood)).beats(best, held) else best
+        best = entry if (entry := entered(likelihood)).beats(best, held, together) else best
         del entry
-    wide = widened(best)
-    if (
-        best is not plain
-        and wide.run.loss < _VOID * best.run.loss
-        and not wide.beats(plain := widened(plain), held)
-    ):
-        wide = plain
-    del best, plain
-    return wide.after(BurnIn.widened).after(BurnIn.settled)
+    rival, narrow = None if best is plain else plain, best.run.loss
+    del plain  # Each entry holds a layout.
+    best = best.after(BurnIn.relaxed).grown(trains)
+    best = best.after(BurnIn.widened, _JUDGING_WIDTH)
+    if rival and best.run.loss < _VOID * narrow:
+        rival = rival.after(BurnIn.relaxed).grown(trains).after(BurnIn.widened, _JUDGING_WIDTH)
+        best = best if best.beats(rival, held, together) else rival
+    del rival
+    best = best.after(BurnIn.widened)
+    return best.after(BurnIn.settled)

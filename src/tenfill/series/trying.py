@@ -23,7 +23,7 @@ from tenfill.series.process import BRIEF, FULL, Effort
 _TESTED_CELLS = 2_000_000  # Of the grid, in one fold.
 # If a brief fit of the process errs this many times as much as the factors, a full one is not worth its cost:
 # on grids of these numbers of cells. Smaller ones always get it.
-_OUTDONE, _CELLS = (1.4, 1.05), (20_000, 150_000)
+_OUTDONE, _CELLS = (1.4, 1.0), (20_000, 200_000)
 _FEW_ROWS = 100
 
 # Training rows, held-out rows, and what the factors said of those, as `Fold` has it.
