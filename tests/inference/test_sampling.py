@@ -12,7 +12,13 @@ def test_a_plainly_low_rank_is_fitted_as_well_as_by_least_squares_at_that_rank(s
     problem = with_holes(low_rank((30, 35, 25), 3, seed), 0.4, noise=0.3, seed=seed)
     model, best = (own.fit(problem.X, problem.y) for own in (Completer(), CPCompleter(3, 1e-3, holdout=None)))
     assert model.model_.posterior.width == 3 + 3
-    assert problem.error(model) < 1.03 * problem.error(best)
+    assert problem.error(model) < 1.02 * problem.error(best)
+
+
+def test_small_biases_are_kept():
+    biases = np.random.default_rng(1).normal(0, 0.05, (30, 1, 1))
+    problem = with_holes(low_rank((30, 35, 25), 3) + biases, 0.4, noise=0.3)
+    assert problem.error(Completer().fit(problem.X, problem.y)) < 0.05
 
 
 def test_weak_components_are_not_dropped():

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from tenfill.backends.factors import Factors, table_offsets
 from tenfill.data.observations import count_ranges
@@ -18,6 +19,7 @@ _MAX_BLOCKS, _KEPT_BYTES = 32, 64e6  # A posterior keeps fewer blocks of large f
 _COSTLY_SWEEPS, _PLAIN_SWEEPS = 12, 24  # The most that are kept.
 _PLAIN_ROWS = 50  # For each label.
 _CENTRING_SWEEPS = 3
+_SPARE_BIAS, _HELD = 1.5, 1e20  # In variances of a bias's estimate; and a precision that no data can move.
 
 
 def sample_posterior(runner: Runner, chains: Sequence[Chain], discarded: int, sweeps: int) -> Run:
@@ -64,7 +66,13 @@ def _pruned(runner: Runner, run: Run) -> Run | None:
 def _centred(target: Target, chain: Chain, blocks: Sequence[Block]) -> list[Block]:
     """A chain's blocks, with the mode that lies near their means in place of those."""
     usual = np.mean([block.mean.stacked for block in blocks], axis=0)
-    chain = replace(chain, factors=Factors.unstack(usual, chain.factors.shape))
+    chain = replace(chain, factors=Factors.unstack(usual, chain.factors.shape), priors=list(chain.priors))
+    for mode, (prior, counts) in enumerate(zip(chain.priors, target.counts, strict=True)):
+        # Biases that differ no more than noise makes them are held at their mean.
+        level = np.average(biases := chain.factors[mode][:, mode], weights=counts)
+        if np.mean(counts * (biases - level) ** 2) * chain.noise.usual(chain.factors.offsets) < _SPARE_BIAS:
+            precision = block_diag(_HELD, prior.precision[1:, 1:])
+            chain.priors[mode] = replace(prior, mean=np.append(level, prior.mean[1:]), precision=precision)
     for mode in list(range(len(chain.priors))) * _CENTRING_SWEEPS:
         chain.draw_rows(target, mode, 1.0, None)
     return [replace(block, mean=chain.factors.copy()) for block in blocks]
