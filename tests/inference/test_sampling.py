@@ -1,5 +1,6 @@
 """Ample rows: the pilot sample, and the components that are kept."""
 
+import numpy as np
 import pytest
 from synthetic import low_rank, planted, with_holes
 

@@ -67,6 +67,7 @@ class Forecaster(BaseCompleter):
         return np.where((upper == greatest) & ~lowers, above, lower), np.where(lowers, below, upper)
 
     def predict_within(self, cells: Cells, ranges: Floats, level: float | None) -> tuple[Floats, ...]:
+        """`predict_cells`, for values that are known to lie in `ranges`, (n, 2)."""
         cells = self.schema_.located(cells)
         with using_threads(self.n_jobs):
             _, location, spread = self._calibrated(cells, self._forecast(cells))

@@ -42,7 +42,7 @@ def _as_table(X: Any) -> Any:
     """
     if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         X = {name: [row.get(name) for row in X] for name in dict.fromkeys(key for row in X for key in row)}
-    if not isinstance(X, Mapping):
+    if not isinstance(X, Mapping) or hasattr(X, "toarray"):  # One of SciPy's sparse formats is a dict.
         return X
     columns = [_as_series(name, labels) for name, labels in X.items()]
     if len(lengths := {len(column) for column in columns} - {1}) > 1:

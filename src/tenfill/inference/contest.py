@@ -73,11 +73,12 @@ class Entry:
         (scores, errors, surprises), (theirs, misses, others) = (one._losses(held) for one in (self, other))
         excess = np.bincount(units, rows.mass * (errors**2 - misses**2))
         likelier = np.average((others - surprises).clip(-3, 3), weights=rows.mass)
+        lost = np.bincount(units, rows.mass * (scores - theirs))
         if rows.ranges is not None:
             is_better = likelier > 0
         else:
-            is_better = rows.mass @ scores < (1 if likelier > _LIKELIER else 0.99) * (rows.mass @ theirs)
-        return bool(is_better and excess.sum() <= 2 * excess.std() * np.sqrt(len(excess)))
+            is_better = lost.sum() < (_error(lost) if likelier > _LIKELIER else -0.01 * (rows.mass @ theirs))
+        return bool(is_better and excess.sum() <= 2 * _error(excess))
 
     def _losses(self, held: Sequence[Observations]) -> Floats:
         """Each held-out row's ranked probability score, the error of its mean, and its log loss."""
@@ -104,6 +105,11 @@ class Entry:
         surprises = -log_mass((likelihood.boundary(near) - location) / np.maximum(factor * spread, 1e-100))
         size = np.ptp(rows.values) or 1.0
         return np.array([pinball.mean(axis=0) / size, rows.errors(means) / size, surprises])
+
+
+def _error(terms: Floats) -> float:
+    """The standard error of a sum."""
+    return float(terms.std() * np.sqrt(len(terms)))
 
 
 def contest(

@@ -20,7 +20,7 @@ from tenfill.runtime.jit import kernel
 
 # Overshooting moves along the posterior's ridges instead of across them. It also slows the mixing of
 # variances, which matter more in a narrow model.
-RELAXATION, _WIDE_RELAXATION, _WIDE = 1.7, 1.85, 64
+RELAXATION, _WIDE_RELAXATION, _WIDE = 1.7, 1.85, 128
 WARM_UP = 8  # Sweeps after widening in which every label counts alike.
 _IDLE_PERIOD, _IDLE_ROWS = 4, 10_000  # Sweeps; and the rows of a label, for each column.
 

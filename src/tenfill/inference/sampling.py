@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.linalg import block_diag
 
-from tenfill.backends.factors import Factors, table_offsets
+from tenfill.backends.factors import Factors
 from tenfill.data.observations import count_ranges
 from tenfill.inference.diagnostics import has_spectral_gap, leading_columns
 from tenfill.inference.gibbs import Chain, Target
@@ -19,6 +19,7 @@ _MAX_BLOCKS, _KEPT_BYTES = 32, 64e6  # A posterior keeps fewer blocks of large f
 _COSTLY_SWEEPS, _PLAIN_SWEEPS = 12, 24  # The most that are kept.
 _PLAIN_ROWS = 50  # For each label.
 _CENTRING_SWEEPS = 3
+_TESTED_ROWS, _AS_WELL = 50_000, 1.01
 _SPARE_BIAS, _HELD = 1.5, 1e20  # In variances of a bias's estimate; and a precision that no data can move.
 
 
@@ -44,7 +45,10 @@ def sample_posterior(runner: Runner, chains: Sequence[Chain], discarded: int, sw
     if not pruned:
         return run
     pairs = zip(run.chains, run.blocks, strict=True)
-    return Run(run.chains, [runner.stages.run(partial(_centred, runner.targets[0], *own)) for own in pairs])
+    centred = Run(
+        run.chains, [runner.stages.run(partial(_centred, runner.targets[0], *own)) for own in pairs]
+    )
+    return centred if _fits_as_well(runner, centred, run) else run
 
 
 def _pruned(runner: Runner, run: Run) -> Run | None:
@@ -57,10 +61,18 @@ def _pruned(runner: Runner, run: Run) -> Run | None:
         return None
     chains = list(map(Chain.narrowed, run.chains, leading_columns(posterior, mass)))
     narrow = runner.run(chains, [2 if runner.is_costly(run.chains) else 8])
-    before, after = (
-        own.noise.usual(table_offsets(data.shape)) for own in (posterior, *runner.posteriors(narrow))
+    # Spare components may have fitted as much of the noise as they have numbers.
+    slack = (posterior.width - chains[0].factors.rank) * len(mass) / data.size / 2
+    return narrow if _fits_as_well(runner, narrow, run, slack) else None
+
+
+def _fits_as_well(runner: Runner, run: Run, other: Run, slack: float = 0.0) -> bool:
+    """By the residuals themselves: the noise that a chain states leaves out those that it has written off."""
+    rows = runner.targets[0].layout.data.sample(_TESTED_ROWS)
+    own, theirs = (np.abs(rows.values - runner.posteriors(one)[0].means(rows.coords)) for one in (run, other))
+    return all(
+        np.linalg.norm(own, order) <= (_AS_WELL + slack) * np.linalg.norm(theirs, order) for order in (1, 2)
     )
-    return narrow if after > before * (0.97 - 5 / np.sqrt(data.size)) else None
 
 
 def _centred(target: Target, chain: Chain, blocks: Sequence[Block]) -> list[Block]:
