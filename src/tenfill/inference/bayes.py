@@ -16,8 +16,9 @@ from tenfill.inference.diagnostics import split_r_hat
 from tenfill.inference.features import SideInformation
 from tenfill.inference.gibbs import Chain
 from tenfill.inference.outliers import find_outliers
+from tenfill.inference.runner import Runner
 from tenfill.inference.sampling import sample_posterior
-from tenfill.inference.schedule import WIDTHS, Runner
+from tenfill.inference.schedule import WIDTHS
 from tenfill.inference.trials import Fold, tried
 from tenfill.inference.update import label_mass
 from tenfill.model.likelihoods.base import Likelihood

@@ -16,7 +16,8 @@ from tenfill.graph.thinning import thinned
 from tenfill.inference.adjustment import dispersion
 from tenfill.inference.beginning import Encoded, begin, units_of
 from tenfill.inference.features import SideInformation
-from tenfill.inference.schedule import BurnIn, Runner, Scored
+from tenfill.inference.runner import Runner
+from tenfill.inference.schedule import BurnIn, Scored
 from tenfill.model.likelihoods.base import Likelihood
 from tenfill.model.units import Units
 from tenfill.runtime.progress import advance

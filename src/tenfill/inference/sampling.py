@@ -11,7 +11,7 @@ from tenfill.backends.factors import Factors
 from tenfill.data.observations import count_ranges
 from tenfill.inference.diagnostics import has_spectral_gap, leading_columns
 from tenfill.inference.gibbs import Chain, Target
-from tenfill.inference.schedule import Run, Runner
+from tenfill.inference.runner import Run, Runner
 from tenfill.model.posterior import Block
 from tenfill.runtime.progress import advance
 

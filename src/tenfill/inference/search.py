@@ -22,6 +22,7 @@ _TOP = 5.0  # A ladder starts from at least this many times the squared error.
 _WEAKEST = 0.3  # Times the squared error. Below it, further rungs gain only from their further sweeps.
 # With this many rows for each number of the factors, a ridge of this many squared errors will do.
 _AMPLE, _USUAL = 50, 2.0
+_POOR, _CHEAP = 0.5, 5e7  # A held-out error; and the products in one mode's sweep.
 _GAIN = 0.003  # The share of the held-out error that a setting has to save.
 
 
@@ -54,7 +55,10 @@ class Search:
             return replace(found, alpha=_USUAL * found.error**2 + 1e-16)
         best = self._ladder(Candidate(start, alpha or 4 * error**2 + 1e-6, error), size, alpha)
         latest, misses = best, 0
-        while rank is None and size < MAX_CHOSEN_RANK and misses < 2 and best.error > 1e-4:
+        while rank is None and size < MAX_CHOSEN_RANK and best.error > 1e-4:
+            # Many weak components show only together, so a poor fit is taken further while that is cheap.
+            if misses >= 2 and (best.error < _POOR or size**2 * self.layout.data.size > _CHEAP):
+                break
             advance("Choosing the rank", np.log(size) / np.log(MAX_CHOSEN_RANK))
             size = min(max(size + 2, 2 * size - 2), MAX_CHOSEN_RANK)
             latest = self._ladder(latest, size, alpha)
