@@ -8,7 +8,7 @@ from math import prod, sqrt
 import numpy as np
 from scipy.special import ndtri
 
-from tenfill.arrays import Floats, Ints
+from tenfill.arrays import Array, Floats, Ints
 from tenfill.backends.truncation import log_mass
 from tenfill.data.dataset import Dataset
 from tenfill.data.observations import Observations
@@ -108,7 +108,7 @@ class Entry:
         return np.array([pinball.mean(axis=0) / size, rows.errors(means) / size, surprises])
 
 
-def _error(terms: Floats) -> float:
+def _error(terms: Array) -> float:
     """The standard error of a sum."""
     return float(terms.std() * np.sqrt(len(terms)))
 
