@@ -67,7 +67,8 @@ def test_the_command_does_without_scikit_learn_and_gives_what_the_library_does(t
     command = [sys.executable, "-X", "importtime", "-m", "tenfill", "complete", tmp_path / "small.csv"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "sklearn" not in result.stderr
-    np.testing.assert_allclose(pl.read_csv(result.stdout.encode())["value"], tenfill.complete(table)["value"])
+    found = pl.read_csv(result.stdout.encode())["value"]
+    np.testing.assert_allclose(found, tenfill.complete(table)["value"], atol=1e-6)  # Single precision.
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
