@@ -165,8 +165,8 @@ def _is_day_off(days: Array, seen: Array) -> Bools:
 
     Only gaps of nothing but such weekdays count, since one long outage also skips some again and again.
     """
-    week = np.isin(range(7), pl.Series(seen).dt.weekday() - 1)
-    steps = np.busday_count(seen[:-1], seen[1:], week.tolist())
+    week = np.isin(range(7), pl.Series(seen).dt.weekday() - 1).tolist()
+    steps = np.busday_count(seen[:-1], seen[1:], week)
     skipped = np.diff(seen).astype(np.int64)[steps == 1] - 1
     lacking = (steps.sum() - len(steps) + 1) / (steps.sum() + 2)  # The chance that a working day is a hole.
     is_regular = np.count_nonzero(skipped) > 1 and lacking ** skipped.sum() < _CHANCE
